@@ -75,7 +75,7 @@ static void talk_to_stub(int fd)
         st_gdb_read_register(gdb, pc, &value);
     }
     st_gdb_step(gdb, 1, &stop);
-    st_gdb_detach(gdb);
+    st_gdb_leave(gdb);
     st_gdb_close(gdb);
     st_vec_free(&threads);
     st_buffer_free(&text);
@@ -86,7 +86,7 @@ static void talk_to_machine(int fd)
 {
     struct st_error err;
     struct st_gdb *gdb = st_gdb_adopt(fd, "stub", 1, &err);
-    struct st_stub *stub = gdb ? st_stub_open(gdb, "stub", &err) : NULL;
+    struct st_remote_stub *stub = gdb ? st_stub_open(gdb, "stub", &err) : NULL;
     if (!stub) {
         return;
     }

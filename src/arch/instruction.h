@@ -6,6 +6,8 @@
 /* The most instructions from the one that has a jump table's address to its jump. */
 #define ST_JUMP_TABLE_REACH 8
 
+#define ST_CASE_BASE 4
+
 enum st_flow {
     ST_FLOW_NEXT,
     ST_FLOW_CALL,
@@ -29,6 +31,12 @@ struct st_instruction {
     bool stores_byte;     /* likewise */
     uint8_t base;         /* that register's DWARF number */
     int32_t offset;
+
+    /*
+     * Of a switch whose table follows it, as in Thumb code: the size of an entry. That is half the
+     * distance from ST_CASE_BASE bytes past the switch's start to a case.
+     */
+    uint8_t case_size;
 };
 
 /* What a decoder remembers from one instruction of a function to the next. It begins as zeros. */
@@ -38,6 +46,16 @@ struct st_instruction_history {
     unsigned table_reach; /* after one that computes an address */
 
     uint64_t uppers[64]; /* RISC-V: for each register what lui or auipc has put there, or 0 */
+
+    /* Thumb */
+    uint8_t conditional_count; /* the instructions that are left of an IT block */
+    uint8_t load_size;         /* of the last load of less than a word */
+    bool has_branched;
+    struct st_register_sum {
+        bool is_known;
+        uint8_t base;
+        int32_t offset;
+    } sums[16]; /* what each register was last given, if that was another plus a constant */
 };
 
 /*
@@ -65,6 +83,8 @@ bool st_x86_64_instruction(struct st_cursor *in, struct st_instruction_history *
                            struct st_instruction *out);
 bool st_aarch64_instruction(struct st_cursor *in, struct st_instruction_history *history,
                             struct st_instruction *out);
+bool st_thumb_instruction(struct st_cursor *in, struct st_instruction_history *history,
+                          struct st_instruction *out);
 bool st_riscv32_instruction(struct st_cursor *in, struct st_instruction_history *history,
                             struct st_instruction *out);
 bool st_riscv64_instruction(struct st_cursor *in, struct st_instruction_history *history,

@@ -6,6 +6,7 @@
 #include "base/sort.h"
 #include "formats/elf/relocate.h"
 #include "formats/elf/sections.h"
+#include "formats/elf/symbols.h"
 
 #define MOST_CASES 65536
 
@@ -26,12 +27,38 @@ struct st_machine_code {
     bool has_slots;
     struct st_map slots; /* the addresses of code that the loader fills in */
     st_instructions callee;
+    st_u64s marks; /* st_sort_item(ELF address, letter) of Arm's mapping symbols, sorted */
 };
+
+/* $t, $a and $d tell where Thumb code, Arm code and data begin (ELF for the Arm Architecture). */
+static void read_marks(struct st_elf *elf, st_u64s *marks)
+{
+    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
+    struct st_elf_symbols table;
+    struct st_error ignored;
+    if (!section ||
+        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &table, &ignored)) {
+        return;
+    }
+
+    for (size_t i = 1; i < table.count; i++) {
+        struct st_elf_symbol symbol = st_elf_symbol_at(&table, i);
+        struct st_slice name = st_lazy_section_string(table.names, symbol.name);
+        if (name.length >= 2 && name.text[0] == '$' && symbol.section < elf->section_count &&
+            (elf->sections[symbol.section].flags & SHF_EXECINSTR)) {
+            st_vec_add(marks, st_sort_item((uint32_t)symbol.value, (uint8_t)name.text[1]));
+        }
+    }
+    st_sort_unique(marks);
+}
 
 struct st_machine_code *st_machine_code_open(struct st_module *module)
 {
     struct st_machine_code *code = st_xnew(struct st_machine_code);
     code->module = module;
+    if (module->elf && module->elf->arch->has_literal_pools) {
+        read_marks(module->elf, &code->marks);
+    }
     return code;
 }
 
@@ -41,6 +68,7 @@ void st_machine_code_close(struct st_machine_code *code)
         st_map_free(&code->callee_kinds);
         st_map_free(&code->slots);
         st_vec_free(&code->callee);
+        st_vec_free(&code->marks);
         free(code);
     }
 }
@@ -69,6 +97,24 @@ uint32_t st_machine_code_constant(struct st_machine_code *code, uint64_t elf_add
     return st_read_u32(&in);
 }
 
+/* Where code and data are mixed, a run of data counts as one instruction that is never passed. */
+static bool read_marked(const struct st_machine_code *code, struct st_cursor *in,
+                        struct st_instruction_history *history, struct st_instruction *out)
+{
+    const st_u64s *marks = &code->marks;
+    size_t past = st_count_at_most(marks->items, marks->count,
+                                   st_sort_item((uint32_t)out->elf_addr, UINT32_MAX));
+    uint32_t letter = past > 0 ? st_sort_payload(marks->items[past - 1]) : 0;
+    if (letter != 'd') {
+        return letter == 't' && code->module->elf->arch->read_instruction(in, history, out);
+    }
+
+    uint64_t end = past < marks->count ? st_sort_key(marks->items[past]) : UINT64_MAX;
+    st_skip(in, st_min(end - out->elf_addr, st_cursor_left(in)));
+    out->flow = ST_FLOW_TRAP;
+    return true;
+}
+
 void st_machine_code_decode(struct st_machine_code *code, struct st_address_range function,
                             st_instructions *out)
 {
@@ -80,7 +126,8 @@ void st_machine_code_decode(struct st_machine_code *code, struct st_address_rang
     out->count = 0;
     while (is_whole && st_cursor_left(&in) > 0) {
         struct st_instruction next = {.elf_addr = function.end - st_cursor_left(&in)};
-        is_whole = elf->arch->read_instruction(&in, &history, &next);
+        is_whole = elf->arch->has_literal_pools ? read_marked(code, &in, &history, &next)
+                                                : elf->arch->read_instruction(&in, &history, &next);
         st_vec_add(out, next);
     }
     out->count = is_whole ? out->count : 0;
@@ -197,9 +244,32 @@ static void add_cases(struct st_elf *elf, const st_instructions *instructions, u
     }
 }
 
+/* The table is the run of data after the switch. Its padding leads to no instruction past it. */
+static void add_inline_cases(struct st_elf *elf, const st_instructions *instructions, size_t index,
+                             st_u32s *cases)
+{
+    const struct st_instruction *at = &instructions->items[index];
+    if (index + 2 >= instructions->count || at[1].size != 0) {
+        return;
+    }
+    struct st_cursor in = bytes_at(elf, at[1].elf_addr, at[2].elf_addr - at[1].elf_addr);
+    while (st_cursor_left(&in) >= at->case_size) {
+        uint64_t target = at->elf_addr + ST_CASE_BASE + 2 * st_read_sized(&in, at->case_size);
+        size_t found = st_instruction_at(instructions, target);
+        if (found != SIZE_MAX && found > index + 1) {
+            st_vec_add(cases, (uint32_t)found);
+        }
+    }
+}
+
 void st_machine_code_cases(struct st_machine_code *code, const st_instructions *instructions,
                            size_t index, st_u32s *cases)
 {
+    if (instructions->items[index].case_size) {
+        add_inline_cases(code->module->elf, instructions, index, cases);
+        return;
+    }
+
     size_t count = cases->count;
     for (size_t back = 0; back <= st_min(ST_JUMP_TABLE_REACH, index); back++) {
         const struct st_instruction *at = &instructions->items[index - back];

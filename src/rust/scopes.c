@@ -1,5 +1,6 @@
 #include "rust/scopes.h"
 
+#include "arch/arch.h"
 #include "formats/dwarf/locations.h"
 #include "rust/names.h"
 #include "symbolize/prepare.h"
@@ -15,6 +16,7 @@ struct scope_builder {
 
 bool st_rust_function_at(struct st_rust_index *index, uint64_t elf_addr, struct st_die *out)
 {
+    elf_addr = st_arch_code_addr(index->module->elf->arch, elf_addr);
     const struct st_rust_keyed_die *function = st_rust_function_before(index, elf_addr);
     return function && function->key == elf_addr && st_rust_die(index, function->die, out);
 }

@@ -42,7 +42,7 @@ void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_cal
 /* The names and lines at an address. The module need not be Rust. */
 bool st_rust_lines_at(struct st_module *module, uint64_t elf_addr, struct symtrail_result *result);
 
-/* The function that starts at an address. */
+/* The function that a pointer to code leads to the start of. */
 bool st_rust_function_at(struct st_rust_index *index, uint64_t elf_addr, struct st_die *out);
 
 /* The future that a function polls: the state of an async body, or a poll's Self. Or NULL. */

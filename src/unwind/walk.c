@@ -1,5 +1,6 @@
 #include "unwind/walk.h"
 
+#include "arch/arm/cortex_m.h"
 #include "unwind/expression.h"
 #include "unwind/table.h"
 
@@ -249,10 +250,31 @@ static void take_mode_from_pc(struct st_frame *frame, const struct st_arch *arch
     frame->registers.pc = st_arch_code_addr(arch, frame->registers.pc);
 }
 
+/* A Cortex-M calls a handler as a function, after it has pushed what a function may change. */
+static bool pass_exception(struct st_walk *walk)
+{
+    struct st_registers *registers = &walk->frame.registers;
+    unsigned sp = walk->target->arch->sp;
+    switch (st_undo_exception(&walk->target->memory, registers)) {
+    case ST_EXCEPTION_UNDONE:
+        walk->frame.found_by = ST_BY_SIGNAL;
+        return st_walk_switch(walk, registers->values[sp]);
+    case ST_EXCEPTION_ELSEWHERE:
+        return st_walk_stop(walk, ST_STOP_OTHER_STACK, 0);
+    default:
+        return st_walk_stop(walk, ST_STOP_NOT_CODE, registers->pc);
+    }
+}
+
 /* Finds out what kind of frame the registers are in. False if they are in none. */
 static bool enter_frame(struct st_walk *walk)
 {
     struct st_frame *frame = &walk->frame;
+    if (ST_UNLIKELY(st_is_exception_return(walk->target->arch, frame->registers.pc)) &&
+        walk->frame_count > 0 && !pass_exception(walk)) {
+        return false;
+    }
+
     frame->is_interrupted = frame->found_by == ST_BY_REGISTERS || frame->found_by == ST_BY_SIGNAL ||
                             frame->found_by == ST_BY_INJECTION ||
                             frame->found_by == ST_BY_GOROUTINE;

@@ -2,7 +2,9 @@
  */
 #include <elf.h>
 
+#include "arch/arm/cortex_m.h"
 #include "arch/arm/effects.h"
+#include "arch/instruction.h"
 
 enum {
     R7 = 7,
@@ -13,6 +15,7 @@ enum {
 
 #define THUMB 1
 #define CPSR_THUMB 0x20
+#define XPSR_THUMB 0x1000000 /* in its place, in the core of a Cortex-M */
 #define MOV_LR_PC 0x01a0e00f
 
 /* The registers follow the head of ucontext and three more words; siginfo may come before all. */
@@ -86,6 +89,16 @@ static const struct st_trampoline trampolines[] = {
     {4, 2, RT_CONTEXT, {0xad, 0x27, 0, 0xdf}},
 };
 
+/* The short BKPT does for any Thumb instruction. */
+static unsigned breakpoint_kind(uint8_t first_byte)
+{
+    (void)first_byte;
+    return 2;
+}
+
+static const struct st_calling_convention convention = {
+    .arguments = {0, 1}, .results = {0, 1}, .result_address = 0};
+
 static const char *const register_names[] = {"r0", "r1", "r2",  "r3",  "r4",  "r5", "r6", "r7",
                                              "r8", "r9", "r10", "r11", "r12", "sp", "lr"};
 
@@ -94,7 +107,7 @@ static const struct st_register_layout layout = {
     .word_size = WORD,
     .count = 17,
     .slots = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, SP, LR, ST_SLOT_PC, ST_SLOT_STATUS},
-    .mode_flag = CPSR_THUMB,
+    .mode_flag = CPSR_THUMB | XPSR_THUMB,
 };
 
 /* It has no frame records: GCC and Clang differ in Arm code, and GCC makes none in Thumb code. */
@@ -105,6 +118,7 @@ const struct st_arch st_arch_arm = {
 
     .mode_bit = THUMB,
     .instruction_alignment = 2,
+    .breakpoint_kind = breakpoint_kind,
     .call_before = call_before,
     .trampolines = trampolines,
     .trampoline_count = ST_COUNT(trampolines),
@@ -113,6 +127,9 @@ const struct st_arch st_arch_arm = {
     .read_plt_entry = read_plt_entry,
     .relative_relocation = R_ARM_RELATIVE,
     .indirect_relocation = R_ARM_IRELATIVE,
+
+    .read_instruction = st_thumb_instruction,
+    .convention = &convention,
 
     .register_names = register_names,
     .register_count = ST_COUNT(register_names),
@@ -125,7 +142,7 @@ const struct st_arch st_arch_arm = {
     .link = LR,
     .result = 0,
     .return_may_pop = true,
-    .preserved = R4_TO_R11,
+    .preserved = R4_TO_R11 | 1 << ST_ARM_PSP,
     .stack_alignment = 8,
     .go = {.goroutine = R10,
            .handler_pushes = true,

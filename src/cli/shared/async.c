@@ -35,8 +35,8 @@ const struct st_option st_whitelist_options[] = {
 
 const struct st_option st_async_options[] = {
     {"remote", 0, "ADDRESS",
-     "a RISC-V machine's GDB stub: HOST:PORT, or a Unix socket. Name its kernel and user programs, "
-     "each as --exe ELF[,bias=HEX][,satp=HEX]",
+     "the GDB stub of a RISC-V machine or a Cortex-M: HOST:PORT, or a Unix socket. Name its "
+     "firmware, or its kernel and user programs, each as --exe ELF[,bias=HEX][,satp=HEX]",
      ST_STRING(remote.address)},
     {"stub-timeout", 0, "SECONDS", "give up on a stub that is silent for this long (default: 10)",
      ST_SECONDS(remote.timeout_ns)},

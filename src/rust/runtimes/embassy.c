@@ -1,4 +1,11 @@
+#include "rust/runtimes/embassy.h"
+
+#include "base/scan.h"
+#include "base/sort.h"
 #include "rust/runtimes/task.h"
+#include "rust/scopes.h"
+
+#define NAMESPACE "embassy_executor::raw"
 
 static void lay_out(struct st_value_reader *reader, struct st_rust_type *type, uint64_t type_word,
                     struct st_task_layout *layout)
@@ -67,10 +74,80 @@ static enum st_task_state read_state(struct st_value_reader *reader, struct st_r
     return ST_TASK_MAY_RUN;
 }
 
+/* A pool's type is only bytes, so any task's size that divides it may be that of its slots. */
+static void list_slot_sizes(struct st_rust_index *index, st_u64s *sizes)
+{
+    uint64_t path = st_rust_path_of(st_slice_of(NAMESPACE));
+    for (size_t unit = 0; unit < index->unit_starts.count; unit++) {
+        ST_VEC_EACH (type, &index->units[unit].types) {
+            struct st_die die;
+            if (type->key == path && st_rust_die(index, type->die, &die) &&
+                st_slice_starts(st_die_name(&die), "TaskStorage<")) {
+                st_vec_add(sizes, st_max(st_rust_number(&die, DW_AT_byte_size), 1));
+            }
+        }
+    }
+    st_sort_unique(sizes);
+}
+
+/* A task takes the first free slot, and leaves a poll function there. So the used ones come first.
+ */
+static void add_used_slots(const struct st_memory *memory, const struct st_rust_module *module,
+                           struct st_address_range type_words, uint64_t slot_size,
+                           st_address_ranges *out)
+{
+    unsigned word_size = module->index->word_size;
+    for (uint64_t at = type_words.start; at < type_words.end; at += slot_size) {
+        uint64_t code;
+        struct st_die function;
+        st_memory_sized_word(memory, at, word_size, &code);
+        if (!code || !st_rust_function_at(module->index, code - module->bias, &function)) {
+            return;
+        }
+        st_vec_add(out, (struct st_address_range){at, at + word_size});
+    }
+}
+
+bool st_embassy_list_pools(const struct st_memory *memory, const struct st_rust_module *module,
+                           st_address_ranges *out)
+{
+    struct st_rust_index *index = module->index;
+    struct st_rust_field type_word =
+        st_rust_find(st_rust_type_named(index, st_slice_of(NAMESPACE "::TaskHeader")), "poll_fn");
+    if (!type_word.type) {
+        return false;
+    }
+
+    ST_AUTO_FREE st_u64s sizes = {0};
+    bool has_pools = false;
+    list_slot_sizes(index, &sizes);
+    ST_VEC_EACH (variable, &index->statics) {
+        const struct st_rust_type *type = st_rust_static_type(index, variable->die);
+        uint64_t start = variable->key + module->bias;
+        bool is_arena = st_slice_starts(type->name, "Arena<");
+        bool is_pool = st_slice_starts(type->name, "TaskPool<") ||
+                       st_slice_starts(type->name, "TaskPoolHolder<");
+        has_pools |= is_arena || is_pool;
+
+        /* A program may also keep a task in a static of its own. */
+        if (is_arena || (!is_pool && memmem(type->name.text, type->name.length, "TaskStorage<",
+                                            strlen("TaskStorage<")))) {
+            st_vec_add(out, (struct st_address_range){start, start + type->size});
+        }
+        for (size_t i = 0; is_pool && i < sizes.count; i++) {
+            struct st_address_range words = {start + type_word.offset, start + type->size};
+            if (type->size % sizes.items[i] == 0) {
+                add_used_slots(memory, module, words, sizes.items[i], out);
+            }
+        }
+    }
+    return has_pools;
+}
+
 const struct st_runtime st_embassy = {
-    .space = "embassy_executor::raw",
+    .space = NAMESPACE,
     .function = "poll",
-    .type = "embassy_executor::raw::TaskStorage",
+    .type = NAMESPACE "::TaskStorage",
     .lay_out = lay_out,
     .read_state = read_state,
 };

@@ -38,7 +38,7 @@ static bool fetch(struct description_reader *reader, struct st_slice name, struc
         snprintf(request, sizeof request, "qXfer:features:read:%.*s:%zx,%zx", (int)name.length,
                  name.text, out->bytes.count, reader->piece_size);
         st_gdb_link_post(link, request);
-        if (!st_gdb_link_receive(link, request, &reply)) {
+        if (!st_gdb_link_receive_answer(link, request, &reply)) {
             return false;
         }
         bool is_last = st_scan_literal(&reply, "l");

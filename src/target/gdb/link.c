@@ -15,6 +15,7 @@
 #include "io/escape.h"
 
 #define MAX_RETRIES 3
+#define MAX_ASIDES 1024 /* before one answer */
 #define MAX_QUOTED 40
 #define RUN_BASE 29 /* the character after `*`, less this, is a count of repeats */
 
@@ -203,6 +204,27 @@ static bool fill(struct st_gdb_link *link, unsigned wait_ms)
     return true;
 }
 
+enum {
+    OUTSIDE,
+    IN_BODY,
+    AT_CHECKSUM,
+    AT_LAST_DIGIT,
+};
+
+/* Whether a byte between packets is of an acknowledgement, or of a notification such as OpenOCD's
+ * "%oocd_keepalive:00#54". */
+static bool skip_byte(struct st_gdb_link *link, int byte)
+{
+    if (link->notification == OUTSIDE) {
+        link->notification = byte == '%' ? IN_BODY : OUTSIDE;
+        return byte == '%' || byte == '+';
+    }
+    if (link->notification != IN_BODY || byte == '#') {
+        link->notification = link->notification == AT_LAST_DIGIT ? OUTSIDE : link->notification + 1;
+    }
+    return true;
+}
+
 bool st_gdb_link_is_ready(struct st_gdb_link *link, unsigned wait_ms)
 {
     uint64_t deadline = st_clock_ns(CLOCK_MONOTONIC) + (uint64_t)wait_ms * ST_NS_PER_MS;
@@ -214,7 +236,7 @@ bool st_gdb_link_is_ready(struct st_gdb_link *link, unsigned wait_ms)
             !fill(link, now ? (unsigned)((deadline - now) / ST_NS_PER_MS) : wait_ms)) {
             return false;
         }
-        while (link->in_start < link->in_end && link->in[link->in_start] == '+') {
+        while (link->in_start < link->in_end && skip_byte(link, link->in[link->in_start])) {
             link->in_start++;
         }
         if (link->in_start < link->in_end) {
@@ -268,18 +290,21 @@ static bool may_retry(struct reply_wait *wait, const char *cause)
     return true;
 }
 
-/* Moves past acknowledgements and the `$`. */
+/* Moves past acknowledgements, notifications and the `$`. */
 static bool find_packet(struct reply_wait *wait)
 {
     struct st_gdb_link *link = wait->link;
     for (int byte = next_byte(wait); byte >= 0; byte = next_byte(wait)) {
+        if (skip_byte(link, byte)) {
+            continue;
+        }
         if (byte == '$') {
             return true;
         }
         if (byte == '-' && may_retry(wait, "the stub keeps rejecting")) {
             st_put_bytes(&link->unsent, link->last_sent.bytes.items, link->last_sent.bytes.count);
             st_gdb_link_flush(link);
-        } else if (byte != '+') {
+        } else {
             size_t start = link->in_start - 1;
             return fail_quoting(link, "this is not the GDB remote protocol: got",
                                 (struct st_slice){link->in + start, link->in_end - start});
@@ -338,4 +363,29 @@ bool st_gdb_link_receive(struct st_gdb_link *link, const char *request, struct s
     }
     *reply = st_buffer_slice(&link->reply);
     return true;
+}
+
+/*
+ * OpenOCD sends console output to keep a debugger waiting. A stop is reported out of turn if our
+ * connection has caused it.
+ */
+static bool is_aside(struct st_slice packet)
+{
+    return (st_slice_starts(packet, "O") && !st_slice_is(packet, "OK")) ||
+           (packet.length >= 3 && (packet.text[0] == 'S' || packet.text[0] == 'T') &&
+            st_hex_digits[(uint8_t)packet.text[1]] && st_hex_digits[(uint8_t)packet.text[2]]);
+}
+
+bool st_gdb_link_receive_answer(struct st_gdb_link *link, const char *request,
+                                struct st_slice *reply)
+{
+    for (int i = 0; i < MAX_ASIDES; i++) {
+        if (!st_gdb_link_receive(link, request, reply)) {
+            return false;
+        }
+        if (!is_aside(*reply)) {
+            return true;
+        }
+    }
+    return st_gdb_link_refuse(link, request, *reply);
 }

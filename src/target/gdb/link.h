@@ -11,6 +11,7 @@ struct st_gdb_link {
     unsigned timeout_ms;
     bool skips_acks; /* we send none, and pass over the stub's */
     uint64_t packet_count;
+    uint8_t notification; /* how much of one has been passed; see link.c */
 
     bool has_failed; /* for good */
     struct st_error failure;
@@ -47,3 +48,7 @@ bool st_gdb_link_is_ready(struct st_gdb_link *link, unsigned wait_ms);
 
 /* The next packet, with its runs expanded. It lasts until the next one. */
 bool st_gdb_link_receive(struct st_gdb_link *link, const char *request, struct st_slice *reply);
+
+/* The same, past console output and stops, for a request that does not resume the target. */
+bool st_gdb_link_receive_answer(struct st_gdb_link *link, const char *request,
+                                struct st_slice *reply);

@@ -6,40 +6,16 @@
 
 #include "base/clock.h"
 #include "base/scan.h"
-#include "target/gdb/description.h"
-#include "target/gdb/rescue.h"
+#include "target/gdb/client.h"
 
 #define DEFAULT_PACKET_SIZE 400
 #define MIN_PACKET_SIZE 128
 #define MAX_PACKET_SIZE (64 * ST_KIB)
 #define PACKET_OVERHEAD 48 /* the frame, and a command with an address and a size */
-#define REQUEST_SIZE 64
-#define MAX_OWED 32
-#define MAX_STRAY_STOPS 4
-#define INTERRUPT '\3'
+#define REQUEST_SIZE ST_GDB_REQUEST_SIZE
 
-struct st_gdb {
-    struct st_gdb_link link;
-    struct st_gdb_description description;
-    struct st_gdb_rescue rescue;
-    struct st_arena arena;
-    struct st_buffer request;
-    size_t piece_size; /* of memory, in one packet */
-    uint64_t selected; /* or 0 */
-    uint64_t process;  /* from thread ids of the form pPID.TID, or 0 */
-    bool has_threads;
-    bool has_vcont;
-    bool is_physical;
-    bool has_breakpoint_type; /* the first breakpoint settles it */
-    char breakpoint_type;
-
-    /* QEMU's system stub needs no acknowledgement, and takes a request before it has answered. */
-    bool is_qemu_system;
-    size_t owed_count; /* requests whose OK has not been read */
-    char owed[MAX_OWED][REQUEST_SIZE];
-
-    char name[];
-};
+/* GDB offers more, but a stub needs none of it. The gdbstub crate hangs up on an empty list. */
+#define SUPPORTED "qSupported:hwbreak+"
 
 /* Data has an even number of digits. */
 static bool is_refusal(struct st_slice reply)
@@ -47,13 +23,13 @@ static bool is_refusal(struct st_slice reply)
     return st_slice_starts(reply, "E.") || (st_slice_starts(reply, "E") && reply.length == 3);
 }
 
-static bool collect_owed(struct st_gdb *gdb)
+bool st_gdb_collect_owed(struct st_gdb *gdb)
 {
     size_t count = gdb->owed_count;
     gdb->owed_count = 0;
     for (size_t i = 0; i < count; i++) {
         struct st_slice reply;
-        if (!st_gdb_link_receive(&gdb->link, gdb->owed[i], &reply)) {
+        if (!st_gdb_link_receive_answer(&gdb->link, gdb->owed[i], &reply)) {
             return false;
         }
         if (!st_slice_is(reply, "OK")) {
@@ -65,7 +41,13 @@ static bool collect_owed(struct st_gdb *gdb)
 
 static bool receive(struct st_gdb *gdb, const char *request, struct st_slice *reply)
 {
-    return collect_owed(gdb) && st_gdb_link_receive(&gdb->link, request, reply);
+    return st_gdb_collect_owed(gdb) && st_gdb_link_receive_answer(&gdb->link, request, reply);
+}
+
+/* The next packet of any kind. */
+static bool receive_any(struct st_gdb *gdb, const char *request, struct st_slice *reply)
+{
+    return st_gdb_collect_owed(gdb) && st_gdb_link_receive(&gdb->link, request, reply);
 }
 
 bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply)
@@ -75,13 +57,12 @@ bool st_gdb_ask(struct st_gdb *gdb, const char *request, struct st_slice *reply)
     return receive(gdb, request, reply);
 }
 
-/* Sends a request whose answer must be OK. */
-static bool order(struct st_gdb *gdb, const char *request)
+bool st_gdb_order(struct st_gdb *gdb, const char *request)
 {
     st_gdb_link_post(&gdb->link, request);
     snprintf(gdb->owed[gdb->owed_count++], REQUEST_SIZE, "%s", request);
-    return gdb->is_qemu_system && gdb->owed_count < MAX_OWED ? !gdb->link.has_failed
-                                                             : collect_owed(gdb);
+    return gdb->is_qemu_system && gdb->owed_count < ST_GDB_MAX_OWED ? !gdb->link.has_failed
+                                                                    : st_gdb_collect_owed(gdb);
 }
 
 /* The request in gdb->request so far, followed by bytes in hex. Without memory, the link fails. */
@@ -160,6 +141,7 @@ static bool parse_stop(struct st_gdb *gdb, struct st_slice in, struct st_gdb_sto
         }
     }
     gdb->selected = stop->thread;
+    gdb->is_running = false;
     return true;
 }
 
@@ -168,7 +150,7 @@ static bool read_event(struct st_gdb *gdb, const char *request, struct st_gdb_st
 {
     struct st_slice reply;
     *stop = (struct st_gdb_stop){.event = ST_GDB_RUNNING};
-    if (!receive(gdb, request, &reply)) {
+    if (!receive_any(gdb, request, &reply)) {
         return false;
     }
     return (st_slice_starts(reply, "O") && !st_slice_is(reply, "OK")) ||
@@ -202,14 +184,8 @@ static bool read_features(struct st_gdb *gdb)
 {
     struct st_slice reply;
     struct st_slice rest;
-    struct st_gdb_stop stop;
-    bool ok = st_gdb_ask(gdb, "qSupported", &reply);
-
-    /* A target that was running reports that our connection has stopped it. */
-    for (int i = 0; ok && i < MAX_STRAY_STOPS && parse_stop(gdb, reply, &stop); i++) {
-        ok = receive(gdb, "qSupported", &reply);
-    }
-    if (!ok) {
+    st_gdb_link_post(&gdb->link, SUPPORTED);
+    if (!receive(gdb, "qSupported", &reply)) {
         return false;
     }
     uint64_t size = DEFAULT_PACKET_SIZE;
@@ -219,6 +195,7 @@ static bool read_features(struct st_gdb *gdb)
     gdb->piece_size =
         (st_min(st_max(size, MIN_PACKET_SIZE), MAX_PACKET_SIZE) - PACKET_OVERHEAD) / 2;
 
+    gdb->is_process = has_feature(reply, "qXfer:auxv:read+", &rest);
     bool has_description = has_feature(reply, "qXfer:features:read+", &rest);
     if (has_feature(reply, "QStartNoAckMode+", &rest) &&
         st_gdb_ask(gdb, "QStartNoAckMode", &reply) && st_slice_is(reply, "OK")) {
@@ -227,9 +204,9 @@ static bool read_features(struct st_gdb *gdb)
     if (st_gdb_ask(gdb, "qqemu.Supported", &reply) && has_feature(reply, "PhyMemMode", &rest)) {
         gdb->is_qemu_system = true;
         gdb->link.skips_acks = true;
-        order(gdb, "Qqemu.PhyMemMode:0"); /* it outlasts a connection */
+        st_gdb_order(gdb, "Qqemu.PhyMemMode:0"); /* it outlasts a connection */
     }
-    return collect_owed(gdb) &&
+    return st_gdb_collect_owed(gdb) &&
            (!has_description ||
             st_gdb_describe(&gdb->link, gdb->piece_size, &gdb->arena, &gdb->description));
 }
@@ -253,6 +230,15 @@ static bool shake_hands(struct st_gdb *gdb)
            st_gdb_link_fail(&gdb->link, ESRCH, "the target has exited");
 }
 
+/* A stub that has answered before has halted its target. It may read this once it recovers. */
+static void resume_if_stalled(struct st_gdb *gdb)
+{
+    if (gdb->link.failure.code == ETIMEDOUT && gdb->link.packet_count > 1) {
+        st_gdb_rescue_start(&gdb->rescue, gdb->link.fd);
+        st_gdb_rescue_set_words(&gdb->rescue, st_slice_of("+$c#63"));
+    }
+}
+
 struct st_gdb *st_gdb_adopt(int fd, const char *name, unsigned timeout_ms, struct st_error *err)
 {
     struct st_gdb *gdb = calloc(1, sizeof *gdb + strlen(name) + 1);
@@ -264,9 +250,9 @@ struct st_gdb *st_gdb_adopt(int fd, const char *name, unsigned timeout_ms, struc
     gdb->link.fd = fd;
     gdb->link.name = memcpy(gdb->name, name, strlen(name) + 1);
     gdb->link.timeout_ms = timeout_ms;
-    gdb->breakpoint_type = '0';
     st_arena_init(&gdb->arena);
     if (!shake_hands(gdb)) {
+        resume_if_stalled(gdb);
         st_gdb_check(gdb, err);
         st_gdb_close(gdb);
         return NULL;
@@ -286,6 +272,7 @@ void st_gdb_close(struct st_gdb *gdb)
         st_gdb_rescue_end(&gdb->rescue, gdb->link.has_failed);
         st_gdb_link_close(&gdb->link);
         st_vec_free(&gdb->description.registers);
+        st_vec_free(&gdb->breakpoints);
         st_buffer_free(&gdb->request);
         st_arena_free(&gdb->arena);
         free(gdb);
@@ -306,7 +293,8 @@ bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *o
     size_t limit = out->bytes.count + ST_GDB_MAX_REPLY;
     st_buffer_clear(&gdb->request);
     st_put(&gdb->request, "qRcmd,");
-    bool ok = st_gdb_ask(gdb, with_hex(gdb, command, strlen(command)), &reply);
+    st_gdb_link_post(&gdb->link, with_hex(gdb, command, strlen(command)));
+    bool ok = receive_any(gdb, "qRcmd", &reply);
     while (ok && !st_slice_is(reply, "OK") && st_scan_literal(&reply, "O")) {
         size_t size = reply.length / 2;
         char *room = st_buffer_room(out, size);
@@ -314,7 +302,7 @@ bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *o
             return st_gdb_link_refuse(&gdb->link, "qRcmd", reply);
         }
         st_buffer_keep(out, room + size);
-        ok = receive(gdb, "qRcmd", &reply);
+        ok = receive_any(gdb, "qRcmd", &reply);
     }
     return ok;
 }
@@ -327,11 +315,16 @@ const char *st_gdb_architecture(const struct st_gdb *gdb)
 const struct st_gdb_register *st_gdb_register_named(const struct st_gdb *gdb, const char *name)
 {
     ST_VEC_EACH (candidate, &gdb->description.registers) {
-        if (strcmp(candidate->name, name) == 0) {
+        if (strcasecmp(candidate->name, name) == 0) {
             return candidate;
         }
     }
     return NULL;
+}
+
+bool st_gdb_is_cortex_m(const struct st_gdb *gdb)
+{
+    return st_gdb_register_named(gdb, "xpsr");
 }
 
 bool st_gdb_threads(struct st_gdb *gdb, st_u64s *threads)
@@ -369,7 +362,7 @@ bool st_gdb_select(struct st_gdb *gdb, uint64_t thread)
     }
     char request[REQUEST_SIZE];
     gdb->selected = thread;
-    return order(gdb, for_thread(request, "Hg", thread));
+    return st_gdb_order(gdb, for_thread(request, "Hg", thread));
 }
 
 static const char *register_request(char request[REQUEST_SIZE], const struct st_gdb_register *which)
@@ -424,7 +417,7 @@ bool st_gdb_write_registers(struct st_gdb *gdb, const void *block, size_t size)
 {
     st_buffer_clear(&gdb->request);
     st_put_char(&gdb->request, 'G');
-    return order(gdb, with_hex(gdb, block, size));
+    return st_gdb_order(gdb, with_hex(gdb, block, size));
 }
 
 bool st_gdb_write_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t value)
@@ -435,7 +428,7 @@ bool st_gdb_write_register(struct st_gdb *gdb, const struct st_gdb_register *whi
     st_put_char(&gdb->request, 'P');
     st_put_hex(&gdb->request, which->number, 1);
     st_put_char(&gdb->request, '=');
-    return order(gdb, with_hex(gdb, bytes, st_min(which->size, sizeof bytes)));
+    return st_gdb_order(gdb, with_hex(gdb, bytes, st_min(which->size, sizeof bytes)));
 }
 
 enum st_memory_status st_gdb_read(struct st_gdb *gdb, uint64_t address, void *to, size_t size)
@@ -495,42 +488,14 @@ bool st_gdb_use_physical(struct st_gdb *gdb, bool is_physical)
         return !gdb->link.has_failed;
     }
     gdb->is_physical = is_physical;
-    return order(gdb, is_physical ? "Qqemu.PhyMemMode:1" : "Qqemu.PhyMemMode:0");
-}
-
-static const char *breakpoint_request(char request[REQUEST_SIZE], char command, char type,
-                                      uint64_t address, unsigned size)
-{
-    snprintf(request, REQUEST_SIZE, "%c%c,%" PRIx64 ",%x", command, type, address, size);
-    return request;
-}
-
-bool st_gdb_set_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size)
-{
-    char request[REQUEST_SIZE];
-    struct st_slice reply;
-    breakpoint_request(request, 'Z', gdb->breakpoint_type, address, size);
-    if (gdb->is_qemu_system || gdb->has_breakpoint_type) {
-        return order(gdb, request);
-    }
-    gdb->has_breakpoint_type = true;
-    if (!st_gdb_ask(gdb, request, &reply) || st_slice_is(reply, "OK")) {
-        return !gdb->link.has_failed;
-    }
-    gdb->breakpoint_type = '1';
-    return order(gdb, breakpoint_request(request, 'Z', gdb->breakpoint_type, address, size));
-}
-
-bool st_gdb_clear_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size)
-{
-    char request[REQUEST_SIZE];
-    return order(gdb, breakpoint_request(request, 'z', gdb->breakpoint_type, address, size));
+    return st_gdb_order(gdb, is_physical ? "Qqemu.PhyMemMode:1" : "Qqemu.PhyMemMode:0");
 }
 
 bool st_gdb_continue(struct st_gdb *gdb)
 {
     st_gdb_link_post(&gdb->link, gdb->has_vcont ? "vCont;c" : "c");
-    return st_gdb_link_flush(&gdb->link) && collect_owed(gdb);
+    gdb->is_running = true;
+    return st_gdb_link_flush(&gdb->link) && st_gdb_collect_owed(gdb);
 }
 
 bool st_gdb_wait(struct st_gdb *gdb, unsigned wait_ms, struct st_gdb_stop *stop)
@@ -543,47 +508,21 @@ bool st_gdb_wait(struct st_gdb *gdb, unsigned wait_ms, struct st_gdb_stop *stop)
 bool st_gdb_interrupt(struct st_gdb *gdb, struct st_gdb_stop *stop)
 {
     /* QEMU drops this byte if it has stopped already; its report is then on the way. */
-    st_put_char(&gdb->link.unsent, INTERRUPT);
+    st_put_char(&gdb->link.unsent, ST_GDB_INTERRUPT);
     return await_stop(gdb, "interrupt", stop);
 }
 
 bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop)
 {
     char request[REQUEST_SIZE];
-    const char *step = gdb->has_vcont ? "vCont;s" : "s";
+    const char *step = gdb->has_vcont && gdb->has_threads ? "vCont;s" : "s";
     if (gdb->has_threads && thread != ST_GDB_ALL_THREADS) {
         if (gdb->has_vcont) {
             step = for_thread(request, "vCont;s:", thread);
         } else {
-            order(gdb, for_thread(request, "Hc", thread));
+            st_gdb_order(gdb, for_thread(request, "Hc", thread));
         }
     }
     st_gdb_link_post(&gdb->link, step);
     return await_stop(gdb, step, stop);
-}
-
-static const char *detach_request(const struct st_gdb *gdb, char request[REQUEST_SIZE])
-{
-    snprintf(request, REQUEST_SIZE, gdb->process ? "D;%" PRIx64 : "D", gdb->process);
-    return request;
-}
-
-bool st_gdb_detach(struct st_gdb *gdb)
-{
-    char request[REQUEST_SIZE];
-    return st_gdb_use_physical(gdb, false) && order(gdb, detach_request(gdb, request)) &&
-           collect_owed(gdb);
-}
-
-/* QEMU stops at any byte that comes while it runs, and drops all breakpoints on a detach. */
-void st_gdb_detach_however_we_end(struct st_gdb *gdb)
-{
-    char request[REQUEST_SIZE];
-    struct st_buffer packets ST_CLEANUP(st_buffer_free) = {0};
-    st_put_char(&packets, INTERRUPT);
-    st_gdb_put_packet(&packets, "Qqemu.PhyMemMode:0");
-    st_gdb_put_packet(&packets, detach_request(gdb, request));
-    if (st_gdb_has_physical(gdb) && !gdb->rescue.pid && !packets.failed) {
-        st_gdb_rescue_start(&gdb->rescue, gdb->link.fd, st_buffer_slice(&packets));
-    }
 }

@@ -51,7 +51,7 @@ struct st_gdb *st_gdb_connect(const char *address, unsigned timeout_ms, struct s
 /* The same over a connected socket, which it owns even on failure. Errors begin with `name`. */
 struct st_gdb *st_gdb_adopt(int fd, const char *name, unsigned timeout_ms, struct st_error *err);
 
-/* Only closes the connection: see st_gdb_detach. */
+/* Only closes the connection: see st_gdb_leave. */
 void st_gdb_close(struct st_gdb *gdb);
 
 /* False, with the cause, if the client has failed. Its code is ECONNRESET if the stub closed. */
@@ -66,6 +66,7 @@ bool st_gdb_monitor(struct st_gdb *gdb, const char *command, struct st_buffer *o
 /* From the description: "riscv:rv64" or "", and a register or NULL. */
 const char *st_gdb_architecture(const struct st_gdb *gdb);
 const struct st_gdb_register *st_gdb_register_named(const struct st_gdb *gdb, const char *name);
+bool st_gdb_is_cortex_m(const struct st_gdb *gdb);
 
 /* Replaces the list. A stub that knows no threads has one, with the id 1. */
 bool st_gdb_threads(struct st_gdb *gdb, st_u64s *threads);
@@ -74,8 +75,8 @@ bool st_gdb_threads(struct st_gdb *gdb, st_u64s *threads);
 bool st_gdb_select(struct st_gdb *gdb, uint64_t thread);
 
 /*
- * Reads the first `size` bytes of the block of general registers, which on RISC-V is x0 to x31
- * and the pc. In the same round trip, it reads `count` other registers of at most 8 bytes.
+ * Reads the first `size` bytes of the block of general registers, which has them in the order of
+ * their numbers. In the same round trip, it reads `count` other registers of at most 8 bytes.
  */
 bool st_gdb_read_registers(struct st_gdb *gdb, void *block, size_t size,
                            const struct st_gdb_register *const *others, uint64_t *values,
@@ -94,9 +95,19 @@ enum st_memory_status st_gdb_write(struct st_gdb *gdb, uint64_t address, const v
 bool st_gdb_has_physical(const struct st_gdb *gdb);
 bool st_gdb_use_physical(struct st_gdb *gdb, bool is_physical);
 
-/* `size` is that of the instruction. A hardware breakpoint stands in where others are refused. */
+/*
+ * `size` is that of the instruction. It is a hardware breakpoint where no other will do. A refusal
+ * leaves the client working; st_gdb_check_breakpoints then fails, as it does with the client.
+ */
 bool st_gdb_set_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size);
-bool st_gdb_clear_breakpoint(struct st_gdb *gdb, uint64_t address, unsigned size);
+bool st_gdb_clear_breakpoint(struct st_gdb *gdb, uint64_t address);
+bool st_gdb_check_breakpoints(const struct st_gdb *gdb, struct st_error *err);
+
+/* The size that the breakpoint at an address was set with, or 0 if there is none. */
+unsigned st_gdb_breakpoint_size(const struct st_gdb *gdb, uint64_t address);
+
+/* How many the stub takes in the code that has this instruction, or SIZE_MAX. None may be set. */
+size_t st_gdb_count_breakpoints(struct st_gdb *gdb, uint64_t address, unsigned size);
 
 /* Lets all threads run. Only st_gdb_wait and st_gdb_interrupt may follow, until it has stopped. */
 bool st_gdb_continue(struct st_gdb *gdb);
@@ -110,8 +121,8 @@ bool st_gdb_interrupt(struct st_gdb *gdb, struct st_gdb_stop *stop);
 /* Runs one instruction of one thread, while the others stay stopped. */
 bool st_gdb_step(struct st_gdb *gdb, uint64_t thread, struct st_gdb_stop *stop);
 
-/* Lets the stopped target run on without us. Clear the breakpoints first. */
-bool st_gdb_detach(struct st_gdb *gdb);
+/* Clears our breakpoints, and lets the target run on without us. */
+bool st_gdb_leave(struct st_gdb *gdb);
 
-/* Has QEMU's machine detached from also if we are killed, or give up on the link. It forks. */
-void st_gdb_detach_however_we_end(struct st_gdb *gdb);
+/* Has that done also if we are killed, or give up on the link. It forks. */
+void st_gdb_leave_however_we_end(struct st_gdb *gdb);

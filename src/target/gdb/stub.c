@@ -1,28 +1,24 @@
 #include "target/gdb/stub.h"
 
+#include "arch/arm/cortex_m.h"
 #include "arch/riscv/decode.h"
 #include "base/buffer.h"
 #include "base/must.h"
 
-#define REGISTERS 32
+#define REGISTERS 32 /* of RISC-V */
 #define MAX_BLOCK ((REGISTERS + 1) * sizeof(uint64_t))
 #define MAX_STEP_TRIES 8
-#define ACKNOWLEDGEMENT_MS 100 /* closing with one unread could reset the connection */
 
-struct stub_breakpoint {
-    uint64_t runtime_addr;
-    unsigned size;
-};
-
-struct st_stub {
+struct st_remote_stub {
     struct st_target target;
     struct st_gdb *gdb;
-    const struct st_gdb_register *pc;
-    const struct st_gdb_register *mode_registers[2]; /* priv and satp */
-    size_t mode_register_count;
+    const struct st_gdb_register *pc; /* the general registers come before it */
+
+    /* RISC-V's priv and satp, or a Cortex-M's psp, as far as the stub has them. */
+    const struct st_gdb_register *others[2];
+    size_t other_count;
     bool has_exited;
-    bool is_qemu; /* it steps off a breakpoint unaided, and its block ends with the pc */
-    ST_VEC(struct stub_breakpoint) breakpoints;
+    bool is_qemu; /* it steps off a breakpoint unaided */
 
     /* The instruction that the hart last read stands at, if someone has read it since. */
     uint64_t hart;
@@ -33,40 +29,55 @@ struct st_stub {
 
 static bool list_threads(struct st_target *target, st_u64s *ids)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     return !stub->has_exited && st_gdb_threads(stub->gdb, ids);
+}
+
+static void take_others(const struct st_remote_stub *stub, const uint64_t *others,
+                        struct st_hart *hart)
+{
+    if (st_arch_is_riscv(stub->target.arch)) {
+        /* The hypervisor extension adds a third bit to `priv`. */
+        hart->privilege = (enum st_privilege)(others[0] & 3);
+        hart->satp = others[1];
+    } else {
+        st_register_set(&hart->thread.registers, ST_ARM_PSP, others[0]);
+    }
 }
 
 static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *hart)
 {
-    struct st_stub *stub = (struct st_stub *)target;
-    unsigned word = stub->target.arch->word_size;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
+    size_t word = target->arch->word_size;
     uint8_t block[MAX_BLOCK + ST_SLACK] = {0};
-    uint64_t modes[ST_COUNT(stub->mode_registers)] = {ST_PRIVILEGE_NONE, 0};
+    uint64_t others[ST_COUNT(stub->others)] = {0};
     if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
-        !st_gdb_read_registers(stub->gdb, block, (size_t)(REGISTERS + 1) * word,
-                               stub->mode_registers, modes, stub->mode_register_count)) {
+        !st_gdb_read_registers(stub->gdb, block, (stub->pc->number + 1) * word, stub->others,
+                               others, stub->other_count)) {
         return false;
     }
 
-    /* The hypervisor extension adds a third bit to `priv`. */
-    *hart = (struct st_hart){.thread.tid = id, .satp = modes[1]};
-    hart->privilege =
-        stub->mode_register_count ? (enum st_privilege)(modes[0] & 3) : ST_PRIVILEGE_NONE;
+    *hart = (struct st_hart){.thread.tid = id, .privilege = ST_PRIVILEGE_NONE};
+    struct st_registers *registers = &hart->thread.registers;
     struct st_cursor in = st_cursor_over(block, MAX_BLOCK, false);
-    for (unsigned number = 0; number < REGISTERS; number++) {
-        st_register_set(&hart->thread.registers, number, st_read_sized(&in, word));
+    for (unsigned number = 0; number < stub->pc->number; number++) {
+        st_register_set(registers, number, st_read_sized(&in, (unsigned)word));
     }
-    hart->thread.registers.pc = st_read_sized(&in, word);
+    registers->pc = st_read_sized(&in, (unsigned)word);
+    registers->mode = target->arch->mode_bit; /* a Cortex-M has only Thumb code */
+    if (stub->other_count > 0) {
+        take_others(stub, others, hart);
+    }
+
     stub->hart = id;
-    stub->hart_pc = hart->thread.registers.pc;
+    stub->hart_pc = registers->pc;
     stub->has_bits = false;
     return true;
 }
 
 static bool read_register(struct st_target *target, uint64_t id, const char *name, uint64_t *value)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     const struct st_gdb_register *which = st_gdb_register_named(stub->gdb, name);
     return which && !stub->has_exited && st_gdb_select(stub->gdb, id) &&
            st_gdb_read_register(stub->gdb, which, value);
@@ -75,7 +86,7 @@ static bool read_register(struct st_target *target, uint64_t id, const char *nam
 static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
                                           uint64_t runtime_addr, void *to, size_t size)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     if (stub->has_exited || !st_gdb_select(stub->gdb, id) ||
         !st_gdb_use_physical(stub->gdb, false)) {
         return ST_MEMORY_CUT_OFF;
@@ -92,7 +103,7 @@ static enum st_memory_status read_virtual(struct st_target *target, uint64_t id,
 static enum st_memory_status read_physical(struct st_target *target, uint64_t physical_addr,
                                            void *to, size_t size)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     return !stub->has_exited && st_gdb_use_physical(stub->gdb, true)
                ? st_gdb_read(stub->gdb, physical_addr, to, size)
                : ST_MEMORY_CUT_OFF;
@@ -100,60 +111,59 @@ static enum st_memory_status read_physical(struct st_target *target, uint64_t ph
 
 static bool monitor(struct st_target *target, const char *command, struct st_buffer *out)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     return st_gdb_monitor(stub->gdb, command, out);
-}
-
-static struct stub_breakpoint *breakpoint_at(struct st_stub *stub, uint64_t runtime_addr)
-{
-    ST_VEC_EACH (breakpoint, &stub->breakpoints) {
-        if (breakpoint->runtime_addr == runtime_addr) {
-            return breakpoint;
-        }
-    }
-    return NULL;
 }
 
 static bool set_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_stub *stub = (struct st_stub *)target;
-    st_vec_add(&stub->breakpoints, (struct stub_breakpoint){runtime_addr, size});
-    return st_gdb_set_breakpoint(stub->gdb, runtime_addr, size);
+    return st_gdb_set_breakpoint(((struct st_remote_stub *)target)->gdb, runtime_addr, size);
 }
 
 static bool clear_breakpoint(struct st_target *target, uint64_t runtime_addr, unsigned size)
 {
-    struct st_stub *stub = (struct st_stub *)target;
-    struct stub_breakpoint *breakpoint = breakpoint_at(stub, runtime_addr);
-    if (breakpoint) {
-        *breakpoint = stub->breakpoints.items[--stub->breakpoints.count];
-    }
-    return stub->has_exited || st_gdb_clear_breakpoint(stub->gdb, runtime_addr, size);
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
+    (void)size;
+    return stub->has_exited || st_gdb_clear_breakpoint(stub->gdb, runtime_addr);
 }
 
 static bool check(struct st_target *target, struct st_error *err)
 {
-    struct st_stub *stub = (struct st_stub *)target;
+    struct st_remote_stub *stub = (struct st_remote_stub *)target;
     if (stub->has_exited) {
         return st_fail_as(err, ESRCH, "%s: the target has exited", stub->target.name);
     }
     return st_gdb_check(stub->gdb, err);
 }
 
-static bool find_registers(struct st_stub *stub, struct st_error *err)
+static const struct st_arch *arch_of(const struct st_remote_stub *stub)
+{
+    const struct st_gdb_register *pc = stub->pc;
+    if (pc && st_gdb_is_cortex_m(stub->gdb) && pc->number == st_arch_arm.pc && pc->size == 4) {
+        return &st_arch_arm;
+    }
+    if (!pc || !st_slice_starts(st_slice_of(st_gdb_architecture(stub->gdb)), "riscv") ||
+        pc->number != REGISTERS) {
+        return NULL;
+    }
+    return pc->size == 4 ? &st_arch_riscv32 : pc->size == 8 ? &st_arch_riscv64 : NULL;
+}
+
+static bool find_registers(struct st_remote_stub *stub, struct st_error *err)
 {
     const char *architecture = st_gdb_architecture(stub->gdb);
     stub->pc = st_gdb_register_named(stub->gdb, "pc");
-    if (!st_slice_starts(st_slice_of(architecture), "riscv") || !stub->pc ||
-        stub->pc->number != REGISTERS || (stub->pc->size != 4 && stub->pc->size != 8)) {
-        return st_fail(err, "%s: the target must be RISC-V 32 or 64, but the stub %s%.40s",
+    stub->target.arch = arch_of(stub);
+    if (!stub->target.arch) {
+        return st_fail(err, "%s: the target must be RISC-V or Arm Cortex-M, but the stub %s%.40s",
                        stub->target.name, *architecture ? "describes " : "does not describe it",
                        architecture);
     }
-    stub->target.arch = stub->pc->size == 4 ? &st_arch_riscv32 : &st_arch_riscv64;
-    stub->mode_registers[0] = st_gdb_register_named(stub->gdb, "priv");
-    stub->mode_registers[1] = st_gdb_register_named(stub->gdb, "satp");
-    stub->mode_register_count = !stub->mode_registers[0] ? 0 : stub->mode_registers[1] ? 2 : 1;
+
+    bool is_riscv = st_arch_is_riscv(stub->target.arch);
+    stub->others[0] = st_gdb_register_named(stub->gdb, is_riscv ? "priv" : "psp");
+    stub->others[1] = is_riscv ? st_gdb_register_named(stub->gdb, "satp") : NULL;
+    stub->other_count = !stub->others[0] ? 0 : stub->others[1] ? 2 : 1;
     return true;
 }
 
@@ -169,11 +179,11 @@ static const struct st_target_ops ops = {
     .monitor = monitor,
 };
 
-struct st_stub *st_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
+struct st_remote_stub *st_stub_open(struct st_gdb *gdb, const char *name, struct st_error *err)
 {
-    struct st_stub *stub = calloc(1, sizeof *stub);
+    struct st_remote_stub *stub = calloc(1, sizeof *stub);
     if (!stub) {
-        st_gdb_detach(gdb); /* or the machine would stay stopped */
+        st_gdb_leave(gdb); /* or the machine would stay stopped */
         st_die_of_memory();
     }
     stub->target = (struct st_target){.ops = &ops, .name = name};
@@ -183,11 +193,11 @@ struct st_stub *st_stub_open(struct st_gdb *gdb, const char *name, struct st_err
         return NULL;
     }
     stub->is_qemu = st_gdb_has_physical(gdb);
-    stub->target.has_physical_memory = stub->is_qemu;
+    stub->target.has_physical_memory = stub->is_qemu && st_arch_is_riscv(stub->target.arch);
     return stub;
 }
 
-void st_stub_close(struct st_stub *stub, bool lets_it_run)
+void st_stub_close(struct st_remote_stub *stub, bool lets_it_run)
 {
     if (!stub) {
         return;
@@ -196,30 +206,47 @@ void st_stub_close(struct st_stub *stub, bool lets_it_run)
         struct st_slice reply;
         st_gdb_use_physical(stub->gdb, false);
         st_gdb_ask(stub->gdb, "qC", &reply); /* which sends what is queued */
-    } else if (!stub->has_exited && !stub->is_qemu && st_gdb_register_named(stub->gdb, "mstatus")) {
-        /* A board's debug probe leaves the harts halted on a detach. */
-        struct st_gdb_stop stop;
-        (void)(st_gdb_continue(stub->gdb) && st_gdb_wait(stub->gdb, ACKNOWLEDGEMENT_MS, &stop));
     } else if (!stub->has_exited) {
-        st_gdb_detach(stub->gdb);
+        st_gdb_leave(stub->gdb);
     }
     st_gdb_close(stub->gdb);
     st_vec_free(&stub->target.threads);
-    st_vec_free(&stub->breakpoints);
     free(stub);
 }
 
-struct st_target *st_stub_target(struct st_stub *stub)
+struct st_target *st_stub_target(struct st_remote_stub *stub)
 {
     return &stub->target;
 }
 
-struct st_gdb *st_stub_client(struct st_stub *stub)
+struct st_gdb *st_stub_client(struct st_remote_stub *stub)
 {
     return stub->gdb;
 }
 
-void st_stub_note(struct st_stub *stub, const struct st_gdb_stop *stop)
+/* A RISC-V hart has no stack then, and has made no call. A Cortex-M has all ones in its lr. */
+static bool is_at_reset(const struct st_arch *arch, const struct st_hart *hart)
+{
+    const uint64_t *values = hart->thread.registers.values;
+    if (!st_arch_is_riscv(arch)) {
+        return values[arch->link] == UINT32_MAX;
+    }
+    return hart->privilege == ST_PRIVILEGE_MACHINE && values[arch->sp] == 0 &&
+           values[arch->link] == 0;
+}
+
+bool st_stub_is_at_reset(struct st_remote_stub *stub)
+{
+    ST_AUTO_FREE st_u64s ids = {0};
+    bool are_all = list_threads(&stub->target, &ids);
+    ST_VEC_EACH (id, &ids) {
+        struct st_hart hart;
+        are_all &= read_hart(&stub->target, *id, &hart) && is_at_reset(stub->target.arch, &hart);
+    }
+    return are_all;
+}
+
+void st_stub_note(struct st_remote_stub *stub, const struct st_gdb_stop *stop)
 {
     stub->has_exited |= stop->event == ST_GDB_EXITED || stop->event == ST_GDB_KILLED;
 }
@@ -248,7 +275,7 @@ static bool emulate(uint32_t bits, unsigned xlen, struct st_registers *registers
     return true;
 }
 
-static bool write_hart(struct st_stub *stub, uint64_t id,
+static bool write_hart(struct st_remote_stub *stub, uint64_t id,
                        const struct st_registers *registers)
 {
     size_t word = stub->target.arch->word_size;
@@ -262,7 +289,7 @@ static bool write_hart(struct st_stub *stub, uint64_t id,
 }
 
 /* When two harts have stopped at once, QEMU may report the second stop in place of the step. */
-static bool step(struct st_stub *stub, const struct st_hart *hart)
+static bool step(struct st_remote_stub *stub, const struct st_hart *hart)
 {
     uint64_t pc = hart->thread.registers.pc;
     for (int i = 0; i < MAX_STEP_TRIES && pc == hart->thread.registers.pc; i++) {
@@ -279,20 +306,21 @@ static bool step(struct st_stub *stub, const struct st_hart *hart)
     return true;
 }
 
-bool st_stub_pass(struct st_stub *stub, const struct st_hart *hart)
+bool st_stub_pass(struct st_remote_stub *stub, const struct st_hart *hart)
 {
+    const struct st_arch *arch = stub->target.arch;
     struct st_registers registers = hart->thread.registers;
-    const struct stub_breakpoint *breakpoint = breakpoint_at(stub, registers.pc);
-    if (!breakpoint) {
+    unsigned size = st_gdb_breakpoint_size(stub->gdb, registers.pc);
+    if (size == 0) {
         return true;
     }
-    if (stub->is_qemu) {
-        bool has_bits = stub->has_bits && stub->hart == hart->thread.tid;
-        return has_bits && emulate(st_load32(stub->bits, false), 8 * stub->target.arch->word_size,
-                                   &registers)
-                   ? write_hart(stub, hart->thread.tid, &registers)
-                   : step(stub, hart);
+    if (!stub->is_qemu) {
+        return st_gdb_clear_breakpoint(stub->gdb, registers.pc) && step(stub, hart) &&
+               st_gdb_set_breakpoint(stub->gdb, registers.pc, size);
     }
-    return st_gdb_clear_breakpoint(stub->gdb, registers.pc, breakpoint->size) && step(stub, hart) &&
-           st_gdb_set_breakpoint(stub->gdb, registers.pc, breakpoint->size);
+
+    bool has_bits = st_arch_is_riscv(arch) && stub->has_bits && stub->hart == hart->thread.tid;
+    return has_bits && emulate(st_load32(stub->bits, false), 8 * arch->word_size, &registers)
+               ? write_hart(stub, hart->thread.tid, &registers)
+               : step(stub, hart);
 }

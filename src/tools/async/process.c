@@ -149,7 +149,7 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
                                struct st_async_tree *tree, struct st_error *err)
 {
     struct st_target *target = process->target;
-    if (target->arch && !target->arch->convention) {
+    if (target->arch && (!target->arch->convention || target->arch->word_size < sizeof(uint64_t))) {
         return st_fail(err, "futures cannot be read on %s", target->arch->name);
     }
 

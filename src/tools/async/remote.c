@@ -6,19 +6,21 @@
 #include "procfs/host.h"
 #include "target/gdb/stub.h"
 #include "target/signals.h"
+#include "tools/async/tracing/budget.h"
 #include "tools/async/tracing/loop.h"
 
 #define MOST_FOREIGN_STOPS 64 /* in a row */
 
 struct remote_trace {
     struct st_trace_loop loop;
-    struct st_stub *stub;
+    struct st_remote_stub *stub;
     struct st_target *target;
     struct st_session *session;
     sigset_t signals;
     int signal_fd;
 
-    uint64_t first_hart;
+    st_u64s harts;
+    size_t unchecked_count; /* of those, that may stand at a breakpoint unreported */
     bool is_at_reset;
     bool is_running;
     bool has_exited;
@@ -26,26 +28,6 @@ struct remote_trace {
     bool must_pass;      /* it is still at its breakpoint */
     unsigned foreign_count;
 };
-
-/*
- * At reset, no hart has a stack or has made a call. Nothing would resume the machine yet if we died
- * of memory, so this uses nothing of base/must.h.
- */
-static bool check_for_reset(struct remote_trace *trace, struct st_error *err)
-{
-    struct st_target *target = trace->target;
-    ST_AUTO_FREE st_u64s ids = {0};
-    trace->is_at_reset = st_target_list_threads(target, &ids);
-    trace->first_hart = ids.count ? ids.items[0] : 0;
-    ST_VEC_EACH (id, &ids) {
-        struct st_hart hart;
-        const uint64_t *values = hart.thread.registers.values;
-        trace->is_at_reset &= st_target_read_hart(target, *id, &hart) &&
-                              hart.privilege == ST_PRIVILEGE_MACHINE &&
-                              values[target->arch->sp] == 0 && values[target->arch->link] == 0;
-    }
-    return st_target_check(target, err);
-}
 
 /* The signals are caught first, as one would leave the machine stopped. */
 static bool attach(struct remote_trace *trace, const struct st_remote *remote, struct st_error *err)
@@ -66,11 +48,12 @@ static bool attach(struct remote_trace *trace, const struct st_remote *remote, s
         return false;
     }
     trace->target = st_stub_target(trace->stub);
-    if (!check_for_reset(trace, err)) {
-        return false;
+    trace->is_at_reset = st_stub_is_at_reset(trace->stub);
+    if (!trace->is_at_reset || !st_gdb_has_physical(gdb)) {
+        st_gdb_leave_however_we_end(gdb);
     }
-    if (!trace->is_at_reset) {
-        st_gdb_detach_however_we_end(gdb);
+    if (!st_target_check(trace->target, err)) {
+        return false;
     }
 
     trace->session = st_session_open(&trace->loop.tracer, trace->target, remote->programs,
@@ -134,7 +117,7 @@ static void pass_breakpoint(struct remote_trace *trace)
     }
 }
 
-/* The stub's failures do not count here: the next call on it fails too. */
+/* The stub's failures and refusals end the trace, but do not fail here: its result is wanted. */
 static bool take_trap(struct remote_trace *trace, uint64_t thread, struct st_error *err)
 {
     struct st_error ignored;
@@ -143,12 +126,28 @@ static bool take_trap(struct remote_trace *trace, uint64_t thread, struct st_err
     }
     enum st_hit hit = st_session_hit(trace->session, &trace->hart, err);
     if (hit == ST_HIT_FAILED) {
-        return !st_target_check(trace->target, &ignored);
+        note_failure(trace);
+        return !st_gdb_check_breakpoints(st_stub_client(trace->stub), &ignored);
     }
     trace->foreign_count = hit == ST_HIT_FOREIGN ? trace->foreign_count + 1 : 0;
     trace->must_pass = true;
     if (!trace->loop.tracer.fired) {
         pass_breakpoint(trace);
+    }
+    return true;
+}
+
+/* A probe may step off a breakpoint as it resumes, where QEMU would report it. */
+static bool check_harts(struct remote_trace *trace, struct st_error *err)
+{
+    struct st_gdb *gdb = st_stub_client(trace->stub);
+    while (trace->unchecked_count > 0 && !trace->must_pass && !st_gdb_has_physical(gdb)) {
+        struct st_hart hart;
+        uint64_t id = trace->harts.items[--trace->unchecked_count];
+        if (st_target_read_hart(trace->target, id, &hart) &&
+            st_gdb_breakpoint_size(gdb, hart.thread.registers.pc) && !take_trap(trace, id, err)) {
+            return false;
+        }
     }
     return true;
 }
@@ -159,6 +158,13 @@ static bool wait_for_hit(struct st_trace_loop *loop, unsigned most_ms, struct st
     struct st_gdb *gdb = st_stub_client(trace->stub);
     struct st_gdb_stop stop = {.event = ST_GDB_RUNNING};
     pass_breakpoint(trace);
+    if (!check_harts(trace, err)) {
+        return false;
+    }
+    if (trace->must_pass || loop->ending) {
+        return true;
+    }
+
     trace->is_running =
         (trace->is_running || st_gdb_continue(gdb)) && st_gdb_wait(gdb, most_ms, &stop);
     loop->is_interrupted = st_take_signal(trace->signal_fd) != 0;
@@ -166,12 +172,11 @@ static bool wait_for_hit(struct st_trace_loop *loop, unsigned most_ms, struct st
         note_failure(trace);
     } else if (stop.event != ST_GDB_RUNNING &&
                note_stop(trace, &stop, stop.code == ST_GDB_SIGTRAP)) {
-        return take_trap(trace, stop.thread ? stop.thread : trace->first_hart, err);
+        return take_trap(trace, stop.thread ? stop.thread : trace->harts.items[0], err);
     }
     return true;
 }
 
-/* A hart that stands at a breakpoint when we interrupt it reports that again once it runs. */
 static bool snapshot(struct st_trace_loop *loop, bool is_last, struct st_async_tree *tree,
                      struct st_error *err)
 {
@@ -181,27 +186,58 @@ static bool snapshot(struct st_trace_loop *loop, bool is_last, struct st_async_t
     (void)is_last;
     if (trace->is_running && st_gdb_interrupt(st_stub_client(trace->stub), &stop)) {
         note_stop(trace, &stop, stop.code == ST_GDB_SIGINT || stop.code == ST_GDB_SIGTRAP);
+        trace->unchecked_count = trace->harts.count;
     }
     st_session_snapshot(trace->session, loop->request->wants_locals, tree);
+    st_budget_report(&loop->tracer, tree);
     if (!st_target_check(trace->target, &ignored)) {
         note_failure(trace);
     }
     return st_session_check_programs(trace->session, false, err);
 }
 
+/* A board has a few hardware breakpoints for its flash. The triggers come first. */
+static bool share_breakpoints(struct remote_trace *trace, struct st_error *err)
+{
+    struct st_gdb *gdb = st_stub_client(trace->stub);
+    struct st_tracer *tracer = &trace->loop.tracer;
+    const struct st_arch *arch = trace->target->arch;
+    uint64_t entry = st_arch_code_addr(arch, tracer->programs.items[0].module->elf->entry);
+    uint8_t first_byte = 0;
+    st_target_read(trace->target, trace->harts.items[0], entry, &first_byte, 1);
+    size_t room = st_gdb_count_breakpoints(gdb, entry, arch->breakpoint_kind(first_byte));
+    size_t trigger_count = trace->loop.request->at_count;
+    if (!st_gdb_check_breakpoints(gdb, err)) {
+        return false;
+    }
+    if (room <= trigger_count) {
+        return st_fail(err, "%s: the stub has only %zu hardware breakpoints, and --at takes all",
+                       trace->target->name, room);
+    }
+    tracer->most_breakpoints = room == SIZE_MAX ? 0 : room - trigger_count;
+    return true;
+}
+
 static bool run(struct remote_trace *trace, struct st_error *err)
 {
     const struct st_trace_request *request = trace->loop.request;
-    bool ok = st_session_trace(trace->session, &request->whitelist, request->root, err);
+    struct st_gdb *gdb = st_stub_client(trace->stub);
+    if (!st_target_list_threads(trace->target, &trace->harts)) {
+        return st_target_check(trace->target, err);
+    }
+    bool ok = st_session_find_kernel(trace->session, err) && share_breakpoints(trace, err) &&
+              st_session_trace(trace->session, &request->whitelist, request->root, err);
     for (size_t i = 0; ok && i < request->at_count; i++) {
         ok = st_session_add_trigger(trace->session, request->at_functions[i], err);
     }
-    if (!ok || !st_session_find_kernel(trace->session, err)) {
+    if (!ok) {
+        st_gdb_check_breakpoints(gdb, err); /* if it fails, that is the cause */
         return false;
     }
 
     trace->is_at_reset = false;
-    st_gdb_detach_however_we_end(st_stub_client(trace->stub));
+    trace->unchecked_count = trace->harts.count;
+    st_gdb_leave_however_we_end(gdb);
     trace->loop.started_ns = st_event_clock_ns();
     return st_trace_loop_run(&trace->loop, err);
 }
@@ -212,14 +248,16 @@ bool st_remote_trace(struct symtrail *symbolizer, const struct st_trace_request 
     struct remote_trace trace = {
         .loop = {request, {symbolizer}, .wait = wait_for_hit, .snapshot = snapshot},
     };
-    struct st_error ignored;
     remote->has_result = attach(&trace, remote, err) && run(&trace, err);
-    bool ok = remote->has_result && (trace.has_exited || st_target_check(trace.target, err)) &&
+    bool ok = remote->has_result &&
+              (trace.has_exited || st_gdb_check_breakpoints(st_stub_client(trace.stub), err)) &&
               st_session_check_programs(trace.session, true, err);
 
-    if (trace.session) {
+    if (trace.session && trace.is_at_reset) {
+        struct st_error ignored;
         st_session_stop_tracing(trace.session, &ignored);
     }
+    st_vec_free(&trace.harts);
     st_session_close(trace.session);
     st_stub_close(trace.stub, !trace.is_at_reset);
     st_tracer_free(&trace.loop.tracer);

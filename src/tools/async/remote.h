@@ -1,5 +1,5 @@
 /*
- * Snapshots and traces of a RISC-V machine behind a GDB stub, which we run ourselves.
+ * Snapshots and traces of a machine behind a GDB stub, which we run ourselves.
  *
  * The machine runs on afterwards, unless it was still at reset and we have not started it.
  */

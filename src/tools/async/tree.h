@@ -60,6 +60,10 @@ struct st_async_node {
     const char *place;     /* where that begins: "thread 12 (worker)", "hart 0", "user: reader" */
     const char *note;      /* one more fact for people, such as what a lock waits for */
 
+    /* Of the machine frame of one that is on a thread's stack; else 0. */
+    uint64_t frame_pc;
+    uint64_t frame_sp;
+
     /* Tracing fills these. */
     uint64_t cid;       /* 0 if it has none */
     uint64_t polls;     /* or ST_POLLS_UNKNOWN; for a sync node, its calls */

@@ -21,7 +21,7 @@ def sound(request, description=TARGET):
     answers[b"g"] = b"0*~" * 5 + b"0" * 38  # runs of 98 zeros
     if request.startswith(b"qXfer:features:read:"):
         return b"+" + packet(b"l" + description.encode())
-    return b"+" + packet(answers.get(request, b""))
+    return b"+" + packet(answers.get(request.split(b":")[0], b""))
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_a_program_for_another_machine(program, tcp):
         (b"qSupported", b"-", "keeps rejecting 'qSupported'"),
         (b"qSupported", packet(b"PacketSize=z"), "answered 'qSupported' with 'PacketSize=z'"),
         (b"qSupported", packet(b"a*~" * 20000), "is over 1 MiB"),
-        (b"qSupported", packet(b""), "must be RISC-V 32 or 64, but the stub does not describe"),
+        (b"qSupported", packet(b""), "or Arm Cortex-M, but the stub does not describe"),
         (b"qXfer", packet(b"E01"), "with 'E01'"),
         (b"qXfer", packet(b"m" + b" *~" * 9000), "description is over 4 MiB"),
         (b"qXfer", packet(b'l<xi:include href="target.xml"/>'), "more than 64"),

@@ -13,6 +13,9 @@ struct async_trace_args {
     struct st_async_args async;
     struct st_traced_process process;
     uint64_t buffer_mib;
+    const char *log_path;
+    struct st_async_log log;
+    struct st_output log_output;
 };
 
 static bool add_at_function(const struct st_option_use *use)
@@ -47,6 +50,9 @@ static const struct st_option options[] = {
      ST_NUMBER(async.request.most_snapshots, 1, UINT32_MAX)},
     {"duration", 'd', "SECONDS", "detach after this long", ST_SECONDS(async.request.duration_ns),
      .is_named_by_letter = true},
+    {"log", 0, "FILE",
+     "write a line for each poll, call and await to FILE, or with - to standard output",
+     ST_STRING(log_path)},
     {"blocking", 0, "SECONDS", "flag polls that take this long (default: 0.1)",
      ST_SECONDS(async.request.blocking_ns)},
     {"buffer", 0, "MIB", "the size of the ring buffer for events (default: 16)",
@@ -54,6 +60,26 @@ static const struct st_option options[] = {
     {ST_GROUP(async, st_async_options)},
     {0},
 };
+
+static bool open_log(struct st_cli *cli, struct async_trace_args *args)
+{
+    struct st_async_args *async = &args->async;
+    if (!args->log_path) {
+        return true;
+    }
+    bool is_shared = strcmp(args->log_path, cli->common.output ?: "-") == 0;
+    if (is_shared && (cli->output.fd != STDOUT_FILENO || async->view.style == ST_ASYNC_HTML)) {
+        return st_cli_usage(cli, "--log needs a file of its own");
+    }
+    if (!st_output_open(&args->log_output, args->log_path, &cli->err)) {
+        return false;
+    }
+
+    args->log.is_json = async->view.style == ST_ASYNC_JSON;
+    async->request.log = &args->log;
+    async->request.log_output = &args->log_output;
+    return true;
+}
 
 static bool trace(struct st_cli *cli, struct async_trace_args *args)
 {
@@ -63,7 +89,8 @@ static bool trace(struct st_cli *cli, struct async_trace_args *args)
     if ((process->command != NULL) + (process->pid != 0) + (async->remote.address != NULL) != 1) {
         return st_cli_usage(cli, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
     }
-    if (!st_cli_spares(cli, cli->operands[0]) || !st_async_open(cli, async)) {
+    if (!st_cli_spares(cli, cli->operands[0]) || !st_async_open(cli, async) ||
+        !open_log(cli, args)) {
         return false;
     }
 
@@ -77,6 +104,7 @@ static bool trace(struct st_cli *cli, struct async_trace_args *args)
                   : st_trace_process(cli->symbolizer, &async->request, process, &cli->err);
     if (ok || async->remote.has_result) {
         ok = st_async_finish(async) && ok;
+        ok = (!args->log_path || st_output_finish(&args->log_output, &cli->err)) && ok;
     }
     if (ok && process->command) {
         st_cli_say_status(process->command[0], process->status);
@@ -91,6 +119,10 @@ static bool run(struct st_cli *cli)
         .buffer_mib = DEFAULT_BUFFER_MIB,
     };
     bool ok = st_cli_parse(cli, &args) && trace(cli, &args);
+    if (args.async.request.log) {
+        st_output_discard(&args.log_output);
+    }
+    st_buffer_free(&args.log.lines);
     st_whitelist_free(&args.async.request.whitelist);
     return ok;
 }

@@ -114,6 +114,11 @@ static void describe(struct st_snapshot *self, const struct st_snapshot_node *no
         describe_call(self, frame, out);
     }
 
+    if (frame && self->input->unwind.arch) {
+        const struct st_registers *registers = &st_machine_frame_of(self, frame)->frame.registers;
+        out->frame_pc = registers->pc;
+        out->frame_sp = registers->values[self->input->unwind.arch->sp];
+    }
     if (frame && frame->future && node->value.type &&
         !st_same_type(frame->future, node->value.type)) {
         out->note = "the optimizer has merged its poll with an equal one";

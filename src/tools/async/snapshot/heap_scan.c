@@ -3,6 +3,7 @@
  * pointer. Memory is full of stale copies, so each hit is checked before it counts.
  */
 #include "rust/names.h"
+#include "rust/runtimes/embassy.h"
 #include "tools/async/snapshot/state.h"
 
 #define CHUNK (256 * ST_KIB)
@@ -79,6 +80,14 @@ static void scan_range(struct heap_scan *scan, struct st_address_range range, ui
 static void scan_statics(struct heap_scan *scan, const struct st_rust_module *module,
                          uint8_t *bytes)
 {
+    ST_AUTO_FREE st_address_ranges pools = {0};
+    if (st_embassy_list_pools(&scan->reader.target.memory, module, &pools)) {
+        ST_VEC_EACH (pool, &pools) {
+            scan_range(scan, *pool, bytes);
+        }
+        return;
+    }
+
     const struct st_elf *elf = module->index->module->elf;
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];

@@ -5,6 +5,12 @@
 
 #define LONGEST_WAIT_MS 20
 
+static bool write_log(const struct st_trace_request *request, struct st_error *err)
+{
+    return !request->log || st_buffer_flush(&request->log->lines, request->log_output->fd, err) ||
+           st_fail_in(err, "%s", request->log_output->name);
+}
+
 /* With no `reason`, the snapshot is for the threads that wait at triggers. */
 static bool take_snapshot(struct st_trace_loop *loop, const char *reason, bool is_last,
                           struct st_error *err)
@@ -18,7 +24,8 @@ static bool take_snapshot(struct st_trace_loop *loop, const char *reason, bool i
     tree.elapsed_ns = st_event_clock_ns() - loop->started_ns;
     loop->tracer.fired = 0;
 
-    ok = ok && loop->request->take(loop->request->context, &tree, err);
+    ok = ok && write_log(loop->request, err) &&
+         loop->request->take(loop->request->context, &tree, err);
     st_async_tree_free(&tree);
     return ok;
 }
@@ -34,10 +41,15 @@ bool st_trace_loop_run(struct st_trace_loop *loop, struct st_error *err)
     uint64_t end_ns = after(loop->started_ns, request->duration_ns);
     uint64_t next_ns = after(loop->started_ns, request->interval_ns);
     uint64_t snapshot_count = 0;
+    if (request->log) {
+        st_async_log_follow(request->log, loop->tracer.instances);
+    }
+
     for (bool is_last = false; !is_last && !loop->ending;) {
         uint64_t now = st_event_clock_ns();
         uint64_t left_ns = st_max(st_min(end_ns, next_ns), now) - now;
-        if (!loop->wait(loop, (unsigned)st_min(left_ns / ST_NS_PER_MS + 1, LONGEST_WAIT_MS), err)) {
+        if (!loop->wait(loop, (unsigned)st_min(left_ns / ST_NS_PER_MS + 1, LONGEST_WAIT_MS), err) ||
+            !write_log(request, err)) {
             return false;
         }
 

@@ -1,6 +1,7 @@
 #include "tools/async/tracing/plan.h"
 
 #include "base/must.h"
+#include "tools/async/tracing/budget.h"
 
 static struct st_planned *planned_of(const struct st_plan *plan, const struct st_function *function)
 {
@@ -30,6 +31,9 @@ static void add_probes(struct st_plan *plan, const struct st_function *function)
     ST_AUTO_FREE st_probes found = {0};
     *coverage = st_probes_find(plan->functions, function, &found);
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
+    if (plan->most_addresses && !st_budget_fit(plan, function, &found, coverage)) {
+        planned_of(plan, function)->has_no_room = true;
+    }
     ST_VEC_EACH (probe, &found) {
         if (probe->role != ST_PROBE_LEAVE || coverage->leaves) {
             index_probe(plan, probe);
@@ -125,6 +129,7 @@ struct st_plan *st_plan_open(const struct st_functions *functions,
     struct st_plan *plan = st_xnew(struct st_plan);
     plan->functions = functions;
     plan->wants_leaves = options->wants_leaves;
+    plan->most_addresses = options->most_addresses;
     plan->planned = st_xnew_array(struct st_planned, functions->all.count + 1);
     for (size_t i = 0; i < functions->all.count; i++) {
         const struct st_function *function = &functions->all.items[i];

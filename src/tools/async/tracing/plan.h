@@ -10,6 +10,8 @@ struct st_plan_options {
 
     /* Also probe the end of each poll. Without it, only where telling futures apart needs that. */
     bool wants_leaves;
+
+    size_t most_addresses; /* to probe, or 0 for any number; see budget.h */
 };
 
 /* Private: what the plan knows of one function. */
@@ -19,6 +21,7 @@ struct st_planned {
     bool is_root;
     bool is_reached;    /* its probes have been looked for */
     bool is_discovered; /* so have those of what it awaits */
+    bool has_no_room;   /* its probes would have been too many */
 };
 
 struct st_plan {
@@ -31,6 +34,7 @@ struct st_plan {
     /* The rest is private. */
     struct st_planned *planned; /* per function */
     bool wants_leaves;
+    size_t most_addresses;
     bool is_open;
     bool has_helpers;
     struct st_map first_at; /* ELF address to probe + 1 */

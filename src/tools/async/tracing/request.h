@@ -1,6 +1,8 @@
 /* What `async trace` asks of a back end. */
 #pragma once
 
+#include "io/output.h"
+#include "tools/async/tracing/log.h"
 #include "tools/async/tracing/whitelist.h"
 #include "tools/async/tree.h"
 
@@ -14,6 +16,10 @@ struct st_trace_request {
     const char *root;     /* or NULL */
     uint64_t blocking_ns; /* a poll that takes this long is flagged */
     bool wants_locals;
+
+    /* Optional: after each wait, its lines are written to that output. */
+    struct st_async_log *log;
+    const struct st_output *log_output;
 
     /* When to take a snapshot, besides at the end; and when to end. Each may be 0. */
     const char *at_functions[ST_MOST_AT_FUNCTIONS];

@@ -88,10 +88,15 @@ void st_tracer_end_run(struct st_tracer *tracer)
 static bool open_plans(const struct st_tracer *tracer, const struct st_plan_options *options,
                        plan_list *plans, struct st_error *err)
 {
+    struct st_plan_options shared = *options;
+    if (tracer->most_breakpoints) {
+        shared.most_addresses = st_max(tracer->most_breakpoints / tracer->programs.count, 1);
+    }
+
     bool has_root = false;
     ST_VEC_EACH (program, &tracer->programs) {
         struct st_plan *plan = NULL;
-        if (program->functions && !(plan = st_plan_open(program->functions, options, err))) {
+        if (program->functions && !(plan = st_plan_open(program->functions, &shared, err))) {
             return false;
         }
         st_vec_add(plans, plan);

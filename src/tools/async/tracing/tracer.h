@@ -23,6 +23,7 @@ struct st_tracer {
     struct symtrail *symbolizer;
     ST_VEC(struct st_traced_program) programs;
     ST_VEC(struct st_functions *) functions; /* of those programs that have them, in order */
+    size_t most_breakpoints;                 /* that the target has for probes; 0 for any number */
 
     /* These last for one run of the programs. */
     struct st_instances *instances;
