@@ -8,7 +8,7 @@
 
 #include "base/macros.h"
 
-/* Watches the file that an output is going to replace. Only a command calls it, on one thread. */
+/* Watches a file that an output is going to replace. Only a command calls it, on one thread. */
 void st_watch_for_overwrite(const struct stat *output);
 
 /* Any thread may call these. */

@@ -1,4 +1,4 @@
-/* Writing the wire format of Protocol Buffers. */
+/* The wire format of Protocol Buffers. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,8 +7,37 @@
 
 enum st_wire_type {
     ST_WIRE_VARINT = 0,
-    ST_WIRE_BYTES = 2
+    ST_WIRE_FIXED64 = 1,
+    ST_WIRE_BYTES = 2,
+    ST_WIRE_FIXED32 = 5,
 };
+
+struct st_wire_field {
+    uint64_t number;
+    enum st_wire_type type;
+    uint64_t value;         /* 0 for bytes */
+    struct st_cursor bytes; /* empty for a number */
+};
+
+/* Reads a message's next field. False at its end, and at one that is not whole. */
+ST_INLINE bool st_read_field(struct st_cursor *in, struct st_wire_field *field)
+{
+    if (st_cursor_left(in) == 0) {
+        return false;
+    }
+    uint64_t tag = st_read_uleb(in);
+    *field = (struct st_wire_field){.number = tag >> 3, .type = tag & 7};
+    if (field->type == ST_WIRE_VARINT) {
+        field->value = st_read_uleb(in);
+    } else if (field->type == ST_WIRE_BYTES) {
+        field->bytes = st_read_block(in, st_read_uleb(in));
+    } else if (field->type == ST_WIRE_FIXED64 || field->type == ST_WIRE_FIXED32) {
+        field->value = st_read_sized(in, field->type == ST_WIRE_FIXED64 ? 8 : 4);
+    } else {
+        st_cursor_fail(in);
+    }
+    return !in->failed && field->number != 0;
+}
 
 ST_INLINE void st_put_varint(struct st_buffer *out, uint64_t value)
 {

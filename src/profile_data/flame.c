@@ -7,6 +7,7 @@
 #include "io/escape.h"
 #include "io/markup.h"
 #include "profile_data/call_tree.h"
+#include "profile_data/difference.h"
 #include "profile_data/writing.h"
 
 static const unsigned char script[] = {
@@ -112,16 +113,40 @@ static void put_box(struct st_buffer *out, struct st_slice name, double x, uint6
     }
 }
 
-static void put_frame(struct flame_writer *writer, struct look look, uint64_t start, uint64_t total,
-                      uint64_t row)
+/* In a difference: from -3, for a frame that lost over half, to 3. It is 0 within the noise. */
+static int change_of(const struct st_profile *profile, const struct st_tree_call *call)
 {
+    uint64_t base = call->base_total;
+    uint64_t newer = call->total - base;
+    if (!st_is_real_change(profile, base, newer)) {
+        return 0;
+    }
+    double kept = (double)st_min(base, newer) / (double)st_max(base, newer);
+    int size = 1 + (kept < 0.8) + (kept < 0.5);
+    return newer > base ? size : -size;
+}
+
+static void put_frame(struct flame_writer *writer, struct look look,
+                      const struct st_tree_call *call, uint64_t row)
+{
+    const struct st_profile *profile = writer->profile;
     struct st_buffer *out = &writer->out;
-    st_put_format(out, "<g class=\"%s\"><title>", look.classes);
+    st_put_format(out, "<g class=\"%s", look.classes);
+    if (profile->is_difference) {
+        st_put_format(out, " change%d", change_of(profile, call));
+    }
+    st_put(out, "\"><title>");
     st_put_markup(out, look.name);
-    st_put_format(out, ": %.2f%%</title>", st_percent(total, writer->profile));
-    put_box(out, look.name, MARGIN + (double)start * writer->pixels_per_count,
+    st_put(out, ": ");
+    if (profile->is_difference) {
+        st_put_change(out, profile, call->base_total, call->total - call->base_total);
+    } else {
+        st_put_format(out, "%.2f%%", st_percent(call->total, profile));
+    }
+    st_put(out, "</title>");
+    put_box(out, look.name, MARGIN + (double)call->start * writer->pixels_per_count,
             writer->height - MARGIN - (row + 1) * ROW_HEIGHT,
-            (double)total * writer->pixels_per_count);
+            (double)call->total * writer->pixels_per_count);
     st_put(out, "</g>\n");
 }
 
@@ -157,6 +182,7 @@ static void put_layout(struct flame_writer *writer)
     st_json_number(&json, "padding", PADDING);
     st_json_fraction(&json, "character", CHARACTER_WIDTH, 2);
     st_json_number(&json, "leastColumns", LEAST_COLUMNS);
+    st_json_bool(&json, "isDifference", writer->profile->is_difference);
     st_json_end_object(&json);
 }
 
@@ -190,11 +216,19 @@ static bool has_kernel_frames(const struct st_profile *profile)
 /* Without a kernel, as in a trace, "user" would mean nothing. */
 static void put_legend(struct flame_writer *writer)
 {
-    static const char *const classes[] = {"user", "user inlined", "kernel", "kernel inlined"};
+    static const char *const kinds[] = {"user", "user inlined", "kernel", "kernel inlined"};
+    static const char *const changes[] = {"change-3", "change0", "change3"};
+    static const char *const change_names[] = {"less", "no change", "more"};
     static const char *const plain_names[] = {"called", "inlined"};
     bool has_kernel = has_kernel_frames(writer->profile);
-    const char *const *names = has_kernel ? classes : plain_names;
-    size_t count = has_kernel ? ST_COUNT(classes) : ST_COUNT(plain_names);
+    const char *const *names = has_kernel ? kinds : plain_names;
+    const char *const *classes = kinds;
+    size_t count = has_kernel ? ST_COUNT(kinds) : ST_COUNT(plain_names);
+    if (writer->profile->is_difference) {
+        names = change_names;
+        classes = changes;
+        count = ST_COUNT(changes);
+    }
 
     struct st_buffer *out = &writer->out;
     st_put_format(out, "<g id=\"legend\" transform=\"translate(%d)\">\n", WIDTH - MARGIN);
@@ -241,12 +275,13 @@ static void put_header(struct flame_writer *writer)
 
 static bool write_picture(struct flame_writer *writer, int fd, struct st_error *err)
 {
+    struct st_tree_call all = {.total = writer->profile->total,
+                               .base_total = writer->profile->base_total};
     st_put(&writer->out, "<g id=\"frames\">\n");
-    put_frame(writer, (struct look){st_slice_of("all"), "command"}, 0, writer->profile->total, 0);
+    put_frame(writer, (struct look){st_slice_of("all"), "command"}, &all, 0);
     ST_VEC_EACH (call, &writer->tree.calls) {
         if (is_visible(writer, call)) {
-            put_frame(writer, look_of(writer, call->label), call->start, call->total,
-                      (uint64_t)call->depth + 1);
+            put_frame(writer, look_of(writer, call->label), call, (uint64_t)call->depth + 1);
         }
         if (!st_spill(&writer->out, fd, err)) {
             return false;
@@ -280,6 +315,10 @@ static bool write_data(struct flame_writer *writer, int fd, struct st_error *err
         st_put_decimal(out, call->label);
         st_put_char(out, ' ');
         st_put_decimal(out, call->total);
+        if (writer->profile->is_difference) {
+            st_put_format(out, " %ju %d", (uintmax_t)call->base_total,
+                          change_of(writer->profile, call));
+        }
         if ((i + 1) % CALLS_PER_LINE == 0 || i + 1 == writer->tree.calls.count) {
             st_put(out, "</desc>\n");
         }

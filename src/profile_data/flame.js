@@ -27,11 +27,12 @@ let width = 0;
 function readCalls() {
   const label = { name: "all", classes: "command", matches: false };
   const root = { index: 0, row: 0, label, start: 0, total: 0, called: 0, parent: null };
+  root.base = 0;
   const all = [root];
   const path = [root];
   for (const line of byId("calls").children) {
     const numbers = line.textContent.split(" ").map(Number);
-    for (let i = 0; i < numbers.length; i += 3) {
+    for (let i = 0; i < numbers.length; i += layout.isDifference ? 5 : 3) {
       const parent = path[numbers[i]];
       const call = {
         index: all.length,
@@ -42,6 +43,10 @@ function readCalls() {
         called: 0,
         parent,
       };
+      if (layout.isDifference) {
+        [call.base, call.change] = numbers.slice(i + 3, i + 5);
+        root.base += parent === root ? call.base : 0;
+      }
       parent.called += call.total;
       path[call.row] = call;
       all.push(call);
@@ -91,8 +96,18 @@ function share(count) {
   return `${count.toLocaleString("en-US")} ${unit} (${percent.toFixed(2)}%)`;
 }
 
+function change(base, newer) {
+  const isTime = page.dataset.unit === "microseconds";
+  const amount = (count) => (isTime ? `${(count / 1e6).toFixed(3)} s` : count.toLocaleString("en-US"));
+  const ratio = base ? ` (${newer < base ? "" : "+"}${((100 * newer) / base - 100).toFixed(1)}%)` : "";
+  return `from ${amount(base)} to ${amount(newer)}${ratio}`;
+}
+
 // What follows a call's name.
 function describe(call) {
+  if (layout.isDifference) {
+    return `: ${change(call.base, call.total - call.base)}`;
+  }
   const kinds = call.label.classes.match(/kernel|inlined/g);
   const own = (call.total - call.called).toLocaleString("en-US");
   return `${kinds ? ` [${kinds.join(", ")}]` : ""}: ${share(call.total)}, ${own} in itself`;
@@ -123,6 +138,9 @@ function visibleBoxes() {
 function drawBox(parent, box, y) {
   const { label, row } = box.call;
   const group = add(parent, "g", { class: label.classes });
+  if ("change" in box.call) {
+    group.classList.add(`change${box.call.change}`);
+  }
   group.classList.toggle("below", row < focused.row);
   group.classList.toggle("match", label.matches);
   callOf.set(group, box.call);

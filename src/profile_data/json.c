@@ -13,17 +13,6 @@ static void end_record(struct st_json *json)
     st_json_end_line(json);
 }
 
-static void put_strings(struct st_json *json, const char *key, const char **strings, size_t count)
-{
-    if (count > 0) {
-        st_json_array(json, key);
-        for (size_t i = 0; i < count; i++) {
-            st_json_string(json, NULL, strings[i]);
-        }
-        st_json_end_array(json);
-    }
-}
-
 static void put_head(struct st_json *json, const struct st_profile *profile)
 {
     begin_record(json, "profile");
@@ -36,8 +25,15 @@ static void put_head(struct st_json *json, const struct st_profile *profile)
     st_json_number_or_null(json, "duration_ns", profile->duration_ns, profile->duration_ns != 0);
     st_json_number(json, "throttled", profile->throttled);
     st_json_bool(json, "wall", profile->is_wall);
-    put_strings(json, "labels", profile->labels.items, profile->labels.count);
-    put_strings(json, "notes", profile->notes.items, profile->notes.count);
+    if (profile->sample_size != 1) {
+        st_json_fraction(json, "sample_size", profile->sample_size, 1);
+    }
+    if (profile->labels.count > 0) {
+        st_json_strings(json, "labels", profile->labels.items, profile->labels.count);
+    }
+    if (profile->notes.count > 0) {
+        st_json_strings(json, "notes", profile->notes.items, profile->notes.count);
+    }
     end_record(json);
 }
 

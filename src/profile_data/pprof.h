@@ -13,6 +13,7 @@ enum {
     PROFILE_PERIOD_TYPE = 11,
     PROFILE_PERIOD = 12,
     PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_SAMPLE_TYPE = 14,
 };
 enum {
     VALUE_TYPE_TYPE = 1,
@@ -54,5 +55,6 @@ enum {
 enum {
     FUNCTION_ID = 1,
     FUNCTION_NAME = 2,
+    FUNCTION_SYSTEM_NAME = 3,
     FUNCTION_FILENAME = 4
 };

@@ -25,7 +25,7 @@ static void free_part(struct st_profile *profile)
 
 void st_profile_init(struct st_profile *profile)
 {
-    *profile = (struct st_profile){.unit = "samples"};
+    *profile = (struct st_profile){.unit = "samples", .sample_size = 1};
     st_arena_init(&profile->arena);
     begin_part(profile);
 }
@@ -133,7 +133,7 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
     struct symtrail_result *result = &profile->locations.items[index].result;
     if (!result->symbol) {
         result->frame.function = result->symbol =
-            st_profile_keep(profile, st_slice_of("[incomplete]"));
+            st_profile_keep(profile, st_slice_of(ST_INCOMPLETE));
     }
     return index;
 }

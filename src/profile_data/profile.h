@@ -16,6 +16,11 @@
 /* No mapping. */
 #define ST_PROFILE_NONE ST_NOT_INTERNED
 
+#define ST_INCOMPLETE "[incomplete]"
+
+/* Readers refuse counts that add up to more. */
+#define ST_LARGEST_TOTAL (1ULL << 62)
+
 /* A part of a file at run-time addresses: what another machine needs to name them. */
 struct st_profile_mapping {
     uint64_t start;
@@ -70,6 +75,9 @@ enum st_run_state {
 
 extern const char *const st_run_state_names[ST_RUN_STATES];
 
+/* Any other name stands for running. */
+enum st_run_state st_run_state_named(struct st_slice name);
+
 struct st_profile_stack {
     uint64_t count;
     uint32_t call;   /* the innermost */
@@ -106,6 +114,7 @@ struct st_profile {
     uint64_t duration_ns; /* 0 if unknown */
     uint64_t lost;        /* counts that were taken but never arrived */
     uint64_t throttled;   /* counts that the kernel did not take, to limit its own work */
+    double sample_size;   /* the count of a typical sample: 1 unless you change it; 0 if exact */
     bool is_wall;         /* time off the processor is counted too */
     bool splits_threads;  /* the writers show each thread apart */
     ST_VEC(const char *) labels; /* "KEY=VALUE", for those who store profiles */

@@ -7,6 +7,15 @@
 const char *const st_run_state_names[ST_RUN_STATES] = {"running", "runnable", "blocked",
                                                        "suspended"};
 
+enum st_run_state st_run_state_named(struct st_slice name)
+{
+    enum st_run_state state = ST_RUN_STATES - 1;
+    while (state != ST_STATE_RUNNING && !st_slice_is(name, st_run_state_names[state])) {
+        state--;
+    }
+    return state;
+}
+
 /* The slot that has the call, or the vacant one where it would go. */
 static uint32_t *slot_of(const struct st_profile *profile, struct st_profile_call call)
 {

@@ -1,6 +1,6 @@
 /* A profile's hottest commands, functions and lines, for people. */
 #include "io/escape.h"
-#include "profile_data/labels.h"
+#include "profile_data/totals.h"
 #include "profile_data/waits.h"
 #include "profile_data/writing.h"
 
@@ -11,19 +11,6 @@ enum measure {
     BY_SELF,
     BY_TOTAL,
     BY_COMMAND,
-    MEASURES,
-};
-
-struct summary_row {
-    uint64_t counts[MEASURES];
-    size_t last_stack; /* its index plus one: a function counts once, however deep it recurses */
-    const char *label;
-};
-
-struct summary_table {
-    struct st_labels labels;
-    ST_VEC(struct summary_row) rows;
-    uint64_t total;
 };
 
 /* A function is one row wherever it was inlined, but not across files. */
@@ -52,53 +39,16 @@ static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame
     }
 }
 
-static void count_stack(struct summary_row *rows, const st_u32s *path, size_t index, uint64_t count)
+static bool is_running(const struct st_profile_stack *stack)
 {
-    rows[path->items[0]].counts[BY_SELF] += count;
-    ST_VEC_EACH (label, path) {
-        if (rows[*label].last_stack != index + 1) {
-            rows[*label].last_stack = index + 1;
-            rows[*label].counts[BY_TOTAL] += count;
-        }
-    }
+    return stack->state == ST_STATE_RUNNING;
 }
 
-static void table_build(struct summary_table *table, const struct st_profile *profile,
-                        st_label_speller *spell, bool with_waits)
+static uint64_t measure_of(const struct st_label_total *row, enum measure measure)
 {
-    *table = (struct summary_table){0};
-    const struct st_labels *labels = &table->labels;
-    st_labels_build(&table->labels, profile, spell);
-    for (uint32_t label = 0; label < st_label_count(labels); label++) {
-        st_vec_add(&table->rows, (struct summary_row){.label = st_label_text(labels, label).text});
-    }
-
-    ST_AUTO_FREE st_u32s path = {0};
-    for (size_t i = 0; i < profile->stacks.count; i++) {
-        const struct st_profile_stack *stack = &profile->stacks.items[i];
-        if (stack->state != ST_STATE_RUNNING && !with_waits) {
-            continue;
-        }
-        st_labels_of_stack(labels, profile, stack->call, &path);
-        count_stack(table->rows.items, &path, i, stack->count);
-        table->total += stack->count;
-
-        uint32_t command = labels->commands.items[stack->thread];
-        if (command != ST_PROFILE_NONE) {
-            table->rows.items[command].counts[BY_COMMAND] += stack->count;
-        }
-    }
-}
-
-static void table_free(struct summary_table *table)
-{
-    st_labels_free(&table->labels);
-    st_vec_free(&table->rows);
-}
-
-static uint64_t measure_of(const struct summary_row *row, enum measure measure)
-{
-    return row->label[0] ? row->counts[measure] : 0;
+    uint64_t counts[] = {
+        [BY_SELF] = row->self, [BY_TOTAL] = row->total, [BY_COMMAND] = row->as_command};
+    return row->label[0] ? counts[measure] : 0;
 }
 
 static int compare_rows(const void *left, const void *right, void *measure)
@@ -108,8 +58,8 @@ static int compare_rows(const void *left, const void *right, void *measure)
     if (a != b) {
         return a > b ? -1 : 1;
     }
-    return strcmp(((const struct summary_row *)left)->label,
-                  ((const struct summary_row *)right)->label);
+    return strcmp(((const struct st_label_total *)left)->label,
+                  ((const struct st_label_total *)right)->label);
 }
 
 struct summary_section {
@@ -119,15 +69,15 @@ struct summary_section {
     size_t most_rows;
 };
 
-static double percent_of(const struct summary_table *table, uint64_t count)
+static double percent_of(const struct st_label_totals *table, uint64_t count)
 {
-    return 100.0 * (double)count / (double)table->total;
+    return 100.0 * (double)count / (double)table->sum;
 }
 
-static void put_section(struct st_buffer *out, struct summary_table *table,
+static void put_section(struct st_buffer *out, struct st_label_totals *table,
                         struct summary_section section)
 {
-    struct summary_row *rows = table->rows.items;
+    struct st_label_total *rows = table->rows.items;
     qsort_r(rows, table->rows.count, sizeof *rows, compare_rows, &section.measure);
     size_t count = 0;
     while (count < table->rows.count && measure_of(&rows[count], section.measure)) {
@@ -141,11 +91,11 @@ static void put_section(struct st_buffer *out, struct summary_table *table,
     st_put_format(out, "\n%7s %7s  %s\n", has_self ? "Self" : "", "Total", section.heading);
     for (size_t i = 0; i < st_min(count, section.most_rows); i++) {
         if (has_self) {
-            st_put_format(out, "%6.1f%%", percent_of(table, rows[i].counts[BY_SELF]));
+            st_put_format(out, "%6.1f%%", percent_of(table, rows[i].self));
         } else {
             st_put_repeated(out, ' ', 7);
         }
-        uint64_t total = rows[i].counts[has_self ? BY_TOTAL : BY_COMMAND];
+        uint64_t total = has_self ? rows[i].total : rows[i].as_command;
         st_put_format(out, " %6.1f%%  %s\n", percent_of(table, total), rows[i].label);
     }
     if (count > section.most_rows) {
@@ -155,8 +105,8 @@ static void put_section(struct st_buffer *out, struct summary_table *table,
 
 static void put_wall_time(struct st_buffer *out, const struct st_profile *profile)
 {
-    ST_CLEANUP(table_free) struct summary_table functions;
-    table_build(&functions, profile, spell_function, true);
+    ST_CLEANUP(st_label_totals_free) struct st_label_totals functions;
+    st_label_totals_build(&functions, profile, spell_function, NULL);
     st_put_longest_waits(out, profile);
     put_section(out, &functions,
                 (struct summary_section){"Running or waiting, with all that they call", BY_TOTAL, 1,
@@ -165,10 +115,10 @@ static void put_wall_time(struct st_buffer *out, const struct st_profile *profil
 
 static void put_processor_time(struct st_buffer *out, const struct st_profile *profile)
 {
-    ST_CLEANUP(table_free) struct summary_table functions;
-    ST_CLEANUP(table_free) struct summary_table lines;
-    table_build(&functions, profile, spell_function, false);
-    table_build(&lines, profile, spell_line, false);
+    ST_CLEANUP(st_label_totals_free) struct st_label_totals functions;
+    ST_CLEANUP(st_label_totals_free) struct st_label_totals lines;
+    st_label_totals_build(&functions, profile, spell_function, is_running);
+    st_label_totals_build(&lines, profile, spell_line, is_running);
 
     const char *hottest = "Hottest functions";
     if (profile->is_wall) {

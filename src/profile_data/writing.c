@@ -15,6 +15,16 @@ struct st_sample_run st_samples_of(const struct st_profile *profile,
     return (struct st_sample_run){first, end};
 }
 
+void st_json_strings(struct st_json *json, const char *key, const char *const *strings,
+                     size_t count)
+{
+    st_json_array(json, key);
+    for (size_t i = 0; i < count; i++) {
+        st_json_string(json, NULL, strings[i]);
+    }
+    st_json_end_array(json);
+}
+
 void st_put_profile_count(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
 {
     st_put_count(out, count);
@@ -22,8 +32,35 @@ void st_put_profile_count(struct st_buffer *out, const struct st_profile *profil
     st_put_bytes(out, profile->unit, strlen(profile->unit) - (count == 1));
 }
 
+static void put_amount(struct st_buffer *out, const struct st_profile *profile, uint64_t count)
+{
+    if (profile->period_ns) {
+        st_put_format(out, "%.2f s", st_seconds_of(profile, count));
+    } else {
+        st_put_profile_count(out, profile, count);
+    }
+}
+
+void st_put_change(struct st_buffer *out, const struct st_profile *profile, uint64_t base,
+                   uint64_t newer)
+{
+    st_put(out, "from ");
+    put_amount(out, profile, base);
+    st_put(out, " to ");
+    put_amount(out, profile, newer);
+    if (base) {
+        st_put_format(out, " (%+.1f%%)", 100.0 * (double)newer / (double)base - 100);
+    }
+}
+
 void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profile)
 {
+    if (profile->is_difference) {
+        st_put(out, !profile->period_ns ? "" : profile->is_wall ? "wall time " : "processor time ");
+        st_put_change(out, profile, profile->base_total, profile->total - profile->base_total);
+        return;
+    }
+
     st_put_profile_count(out, profile, profile->total);
     if (profile->duration_ns) {
         st_put_format(out, " in %.2f s", (double)profile->duration_ns / ST_NS_PER_SECOND);

@@ -1,12 +1,11 @@
 /* symtrail profile */
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/scan.h"
 #include "cli/options/values.h"
 #include "cli/shared/common.h"
-#include "profile_data/formats.h"
+#include "cli/shared/profile_output.h"
 #include "tools/profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the program's timers */
@@ -21,7 +20,8 @@ struct profile_args {
     bool wants_all;
     bool wants_costs;
     bool wants_stream;
-    bool splits_threads;
+    const char *input_path;
+    struct st_profile_outputs outputs;
 };
 
 #define ST_OPTIONS_TYPE struct profile_args
@@ -48,6 +48,7 @@ static const struct st_option flags[] = {
     {"cgroup", 0, "DIR", "all processes of a cgroup, such as a container's or a service's",
      ST_STRING(options.subjects.cgroup)},
     {"all", 'a', NULL, "all processes of this PID namespace", ST_SWITCH(wants_all)},
+    {"input", 'i', "FILE", "a stored profile: our JSON, pprof or perf.data", ST_STRING(input_path)},
     {"wall", 0, NULL, "also sample the time that threads wait, and who wakes them",
      ST_SWITCH(options.is_wall)},
     {"frequency", 'F', "HZ", "samples per second of each thread's time (default: 999)",
@@ -65,10 +66,8 @@ static const struct st_option flags[] = {
      ST_SET(options.symbolizes, false)},
     {"costs", 0, NULL, "tell the bytes, time and memory that a sample has taken",
      ST_SWITCH(wants_costs)},
-    {"threads", 0, NULL, "show each thread apart", ST_SWITCH(splits_threads)},
-    {"format", 0, "NAME", "text is a summary, and svg a flame graph. -o NAME.pb.gz chooses pprof",
-     ST_FORMAT(st_profile_formats)},
-    {ST_COMMON(st_common_options)},
+    {ST_GROUP(outputs, st_profile_output_options)},
+    {ST_COMMON(st_symbolizer_options)},
     {0},
 };
 
@@ -104,33 +103,49 @@ static void say_costs(const struct st_profile_session *session)
                   (double)costs->reading_ns / count / 1000, (double)costs->memory / count);
 }
 
-static bool profile(struct st_cli *cli, const struct profile_args *args)
+static bool finish_stream(struct st_cli *cli, struct st_output *output,
+                          const struct st_profile *profile)
 {
-    const struct st_output *output = &cli->output;
+    ST_VEC_EACH (note, &profile->notes) {
+        st_cli_say_warning(NULL, *note);
+    }
+    return st_output_finish(output, &cli->err);
+}
+
+struct part_writer {
+    struct st_profile_outputs *outputs;
+    const char *title;
+};
+
+static bool write_part(void *context, struct st_profile *profile, struct st_error *err)
+{
+    const struct part_writer *parts = context;
+    profile->title = parts->title;
+    return st_profile_outputs_write(parts->outputs, profile, err);
+}
+
+static bool record(struct st_cli *cli, struct profile_args *args)
+{
+    struct st_profile_outputs *outputs = &args->outputs;
     ST_CLEANUP(st_sample_stream_free)
-    struct st_sample_stream stream = {output, cli->format == ST_PROFILE_JSON};
+    struct st_sample_stream stream = {outputs->files, outputs->formats[0] == ST_PROFILE_JSON};
     struct st_profile_session_options options = args->options;
     options.stream = args->wants_stream ? &stream : NULL;
-    options.subjects.diverts_output = output->fd == STDOUT_FILENO;
+    options.subjects.diverts_output = st_profile_outputs_use_stdout(outputs);
+
+    ST_CLEANUP(st_buffer_free) struct st_buffer title = {0};
+    struct part_writer parts = {outputs, make_title(&options.subjects, &title)};
+    options.rotation_ns = outputs->rotation_ns;
+    options.write_part = write_part;
+    options.part_context = &parts;
 
     struct st_profile_session session;
-    ST_CLEANUP(st_buffer_free) struct st_buffer title = {0};
     bool ok = st_profile_session_run(&session, cli->symbolizer, &options, &cli->err);
-    if (ok && (options.stream || cli->format != ST_PROFILE_TEXT || !isatty(output->fd))) {
-        ST_VEC_EACH (note, &session.profile.notes) {
-            st_cli_say_warning(NULL, *note); /* a summary on the terminal shows them itself */
-        }
-    }
     if (ok && args->wants_costs) {
         say_costs(&session);
     }
-    if (ok && !options.stream) {
-        session.profile.splits_threads = args->splits_threads;
-        session.profile.title = make_title(&options.subjects, &title);
-        ok = st_profile_write(&session.profile, cli->format, output->fd, &cli->err) ||
-             st_fail_in(&cli->err, "%s", output->name);
-    }
-    ok = ok && st_cli_finish(cli);
+    ok = ok && (options.stream ? finish_stream(cli, outputs->files, &session.profile)
+                               : write_part(&parts, &session.profile, &cli->err));
 
     int status = st_profile_session_close(&session);
     if (ok && options.subjects.command) {
@@ -139,31 +154,51 @@ static bool profile(struct st_cli *cli, const struct profile_args *args)
     return ok;
 }
 
+static bool convert(struct st_cli *cli, struct profile_args *args)
+{
+    struct st_profile_input *input = st_profile_input_read(cli->symbolizer, args->input_path,
+                                                           args->options.symbolizes, &cli->err);
+    bool ok = input && st_profile_outputs_write(&args->outputs, &input->profile, &cli->err);
+    st_profile_input_close(input);
+    return ok;
+}
+
+static bool check_outputs(struct st_cli *cli, const struct profile_args *args)
+{
+    const struct st_profile_outputs *outputs = &args->outputs;
+    if (args->input_path && (args->wants_stream || outputs->rotation_ns)) {
+        return st_cli_usage(cli, "--stream and --rotate are for recording, and not for --input");
+    }
+    if (args->wants_stream && outputs->formats[0] > ST_PROFILE_JSON) {
+        return st_cli_usage(cli, "--stream writes text or json");
+    }
+    if (args->wants_stream && (outputs->count > 1 || outputs->base || outputs->rotation_ns)) {
+        return st_cli_usage(cli, "--stream takes one -o, and neither --diff nor --rotate");
+    }
+    return true;
+}
+
 static bool run_with(struct st_cli *cli, struct profile_args *args)
 {
     struct st_subject_choice *subjects = &args->options.subjects;
     subjects->command = cli->operands[0] ? cli->operands : NULL;
     int kinds = (subjects->command != NULL) + (subjects->pids.count > 0) + (subjects->tid != 0) +
-                (subjects->cgroup != NULL) + args->wants_all;
+                (subjects->cgroup != NULL) + args->wants_all + (args->input_path != NULL);
     if (kinds != 1) {
-        return st_cli_usage(cli, "give one of --pid, --tid, --cgroup, --all and -- COMMAND");
+        return st_cli_usage(cli,
+                            "give one of --pid, --tid, --cgroup, --all, --input and -- COMMAND");
     }
-    if (args->wants_stream && cli->format > ST_PROFILE_JSON) {
-        return st_cli_usage(cli, "--stream writes text or json");
-    }
-    if (!st_cli_spares(cli, cli->operands[0]) || !st_cli_open_output(cli)) {
-        return false;
-    }
-    if (cli->format == ST_PROFILE_PPROF && isatty(cli->output.fd)) {
-        return st_cli_usage(cli, "pprof is binary; name a file with -o");
-    }
-    return st_cli_open_symbolizer(cli) && profile(cli, args);
+
+    const char *input = args->input_path ? args->input_path : cli->operands[0];
+    return st_cli_open_symbolizer(cli) && st_profile_outputs_open(cli, &args->outputs, input) &&
+           check_outputs(cli, args) && (args->input_path ? convert : record)(cli, args);
 }
 
 static bool run(struct st_cli *cli)
 {
     struct profile_args args = {.options = {.frequency = DEFAULT_FREQUENCY, .symbolizes = true}};
     bool ok = st_cli_parse(cli, &args) && run_with(cli, &args);
+    st_profile_outputs_close(&args.outputs);
     st_vec_free(&args.options.subjects.pids);
     return ok;
 }
@@ -171,10 +206,13 @@ static bool run(struct st_cli *cli)
 const struct st_command st_command_profile = {
     .name = "profile",
     .summary = "sample a program, and show where its time goes",
-    .usage = "[FLAGS] (--pid PID... | --tid TID | --cgroup DIR | --all | -- COMMAND...)",
+    .usage = "[FLAGS] (--pid PID... | --tid TID | --cgroup DIR | --all | -- COMMAND...)\n"
+             "[FLAGS] --input FILE",
     .description = "Samples user and kernel stacks until the command or the process ends, the time "
                    "is up, or you press Ctrl-C. Threads and children are sampled too.",
-    .examples = "symtrail profile -o flame.svg -- ./app",
+    .examples = "symtrail profile -o flame.svg -- ./app\n"
+                "symtrail profile --input perf.data -o profile.html\n"
+                "symtrail profile --input after.json --diff before.json",
     .options = flags,
     .grammar = ST_GRAMMAR_WRAPPER,
     .run = run,

@@ -185,23 +185,28 @@ static const struct {
     {"png", ""},      {"pdf", ""},          {"xml", ""},
 };
 
-bool st_choose_format(const struct st_option_use *use)
+bool st_format_by_ending(struct st_cli *cli, const char *const *formats, const char *path,
+                         unsigned *format)
 {
-    struct st_cli *cli = use->cli;
-    if (use->value) {
-        return choose(use, &cli->format);
-    }
-
-    const char *dot = cli->common.output ? strrchr(cli->common.output, '.') : NULL;
-    if (!dot || find_choice(use->option, dot + 1, true, &cli->format)) {
+    struct st_option option = {.kind = ST_OPTION_FORMAT, .choices = formats};
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    if (!dot || find_choice(&option, dot + 1, true, format)) {
         return true;
     }
     for (size_t i = 0; i < ST_COUNT(promising_endings); i++) {
         if (strcasecmp(dot + 1, promising_endings[i].ending) == 0) {
-            return find_choice(use->option, promising_endings[i].format, true, &cli->format) ||
+            return find_choice(&option, promising_endings[i].format, true, format) ||
                    st_cli_usage(cli, "%s writes no %s files; use another name, or give --format",
                                 cli->command->name, dot);
         }
     }
     return true;
+}
+
+bool st_choose_format(const struct st_option_use *use)
+{
+    struct st_cli *cli = use->cli;
+    return use->value
+               ? choose(use, &cli->format)
+               : st_format_by_ending(cli, use->option->choices, cli->common.output, &cli->format);
 }

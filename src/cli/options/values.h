@@ -21,3 +21,7 @@ bool st_cli_number(struct st_cli *cli, const char *name, const char *text, uint6
 
 /* Whether all of the text is a hexadecimal number. It says nothing. */
 bool st_parse_hex(const char *text, uint64_t *value);
+
+/* Sets *format to the index that the path's ending names, if it names one. The path may be NULL. */
+bool st_format_by_ending(struct st_cli *cli, const char *const *formats, const char *path,
+                         unsigned *format);

@@ -451,6 +451,7 @@ static bool write_stacks(const struct call_tally *tally, const char *title,
     st_profile_init(&profile);
     profile.title = title;
     profile.unit = "instructions";
+    profile.sample_size = 0;
     add_stacks(&profile, tally);
     enum st_profile_format as = format == ST_CALL_PROFILE_FOLDED ? ST_PROFILE_FOLDED
                                 : format == ST_CALL_PROFILE_SVG  ? ST_PROFILE_SVG
