@@ -211,6 +211,21 @@ static void compact(struct st_function_builder *builder)
     }
 }
 
+static void link_awaiters(struct st_functions *out)
+{
+    for (uint32_t awaiter = 0; awaiter < out->all.count; awaiter++) {
+        const struct st_function *function = &out->all.items[awaiter];
+        for (uint32_t i = 0; i < function->await_count; i++) {
+            struct st_await *await = &out->awaits.items[function->first_await + i];
+            await->awaiter = awaiter;
+            if (await->function != ST_NO_FUNCTION) {
+                await->next = out->all.items[await->function].first_awaited_at;
+                out->all.items[await->function].first_awaited_at = function->first_await + i + 1;
+            }
+        }
+    }
+}
+
 static void free_builder(struct st_function_builder *builder)
 {
     st_interner_free(&builder->keys);
@@ -235,6 +250,7 @@ static void build(struct st_functions *out)
     find_aliases(&builder);
     link_awaits(&builder);
     compact(&builder);
+    link_awaiters(out);
     st_must(!builder.name.failed);
     free_builder(&builder);
 

@@ -46,6 +46,7 @@ struct st_function {
     /* The rest is for futures. */
     struct st_poll_layout result;
     struct st_rust_type *layout; /* or NULL */
+    uint32_t first_awaited_at;   /* an index in the awaits, plus one; or 0 */
 
     /* These are for merged_polls.h. */
     bool is_erased;         /* it is polled, but the compiler has left no poll function for it */
@@ -69,6 +70,8 @@ struct st_function {
 struct st_await {
     uint32_t function; /* the future that is awaited, or ST_NO_FUNCTION */
     uint32_t offset;   /* of that in the state */
+    uint32_t awaiter;  /* the function that has this .await */
+    uint32_t next;     /* another .await of the same future, plus one; or 0 */
 };
 
 /* Not thread-safe. */

@@ -15,6 +15,8 @@ enum mark {
     AFTER = 1 << 2,    /* it gets here from the load */
     LEADS_IN = 1 << 3, /* from here it may get inside, or is there */
     RETURNS = 1 << 4,  /* from here it may leave the host without a panic */
+    FOLLOWS = 1 << 5,  /* these two are for one instruction at a time */
+    PRECEDES = 1 << 6,
 };
 
 struct flow_graph {
@@ -229,6 +231,14 @@ static void list_exits(const struct flow_graph *graph, st_u64s *exits)
     st_sort_unique(exits);
 }
 
+static void free_graph(struct flow_graph *graph)
+{
+    st_vec_free(&graph->forward);
+    st_vec_free(&graph->backward);
+    st_vec_free(&graph->marks);
+    st_vec_free(&graph->work);
+}
+
 void st_inlined_poll_find(const struct st_functions *functions, const struct st_function *function,
                           const struct st_body *body, const st_instructions *host,
                           struct st_inlined_poll *out)
@@ -237,7 +247,7 @@ void st_inlined_poll_find(const struct st_functions *functions, const struct st_
     if (host->count == 0 || body->range_count == 0) {
         return;
     }
-    struct flow_graph graph = {.code = host};
+    ST_CLEANUP(free_graph) struct flow_graph graph = {.code = host};
     build(&graph, functions, body);
     if (graph.is_whole) {
         find_loads(&graph, functions, function, body, &out->loads);
@@ -247,8 +257,85 @@ void st_inlined_poll_find(const struct st_functions *functions, const struct st_
     } else {
         out->loads.count = 0;
     }
-    st_vec_free(&graph.forward);
-    st_vec_free(&graph.backward);
-    st_vec_free(&graph.marks);
-    st_vec_free(&graph.work);
+}
+
+/* Whether an instruction is in a loop that has some of the body's code, other than itself. */
+static bool loops_through_body(struct flow_graph *graph, size_t index)
+{
+    uint8_t *marks = graph->marks.items;
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        marks[i] &= (uint8_t)~(FOLLOWS | PRECEDES);
+    }
+    marks[index] |= FOLLOWS | PRECEDES;
+    spread(graph, &graph->forward, FOLLOWS, 0);
+    spread(graph, &graph->backward, PRECEDES, 0);
+
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        if (i != index &&
+            (marks[i] & (INSIDE | FOLLOWS | PRECEDES)) == (INSIDE | FOLLOWS | PRECEDES)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * A loop of the host's around its .await has a test or a call of the host's, or sets up the next
+ * future. Any other instruction of the host's may have been scheduled into a loop of the body's.
+ */
+static bool is_awaited_in_loop(struct flow_graph *graph)
+{
+    for (size_t i = 0; i < graph->marks.count; i++) {
+        const struct st_instruction *at = &graph->code->items[i];
+        bool is_telling = at->stores_byte || (at->flow != ST_FLOW_NEXT && at->flow != ST_FLOW_JUMP);
+        bool is_between = (graph->marks.items[i] & (INSIDE | AFTER | LEADS_IN)) == (AFTER | LEADS_IN);
+        if (is_telling && is_between && loops_through_body(graph, i)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A probe costs less on a direct jump or call, so this is the next one, if the body has it. */
+static size_t cheapest_from(struct flow_graph *graph, size_t entry)
+{
+    const struct st_instruction *code = graph->code->items;
+    size_t at = entry;
+    while (at + 1 < graph->marks.count && code[at].flow == ST_FLOW_NEXT) {
+        at++;
+    }
+    bool is_better = st_is_direct_transfer(&code[at]) && (graph->marks.items[at] & INSIDE) &&
+                     !loops_through_body(graph, at);
+    return is_better ? at : entry;
+}
+
+void st_held_poll_find(const struct st_functions *functions, const struct st_body *body,
+                       const st_instructions *host, struct st_held_poll *out)
+{
+    *out = (struct st_held_poll){0};
+    if (host->count == 0 || body->range_count == 0) {
+        return;
+    }
+    ST_CLEANUP(free_graph) struct flow_graph graph = {.code = host};
+    build(&graph, functions, body);
+    uint8_t *marks = graph.marks.items;
+    for (size_t i = 0; i < host->count; i++) {
+        marks[i] |= marks[i] & INSIDE ? AFTER : 0;
+    }
+    marks[0] |= BEFORE;
+    spread(&graph, &graph.forward, BEFORE, INSIDE);
+    spread(&graph, &graph.forward, AFTER, 0);
+    spread(&graph, &graph.backward, LEADS_IN, 0);
+
+    out->is_known = graph.is_whole && !is_awaited_in_loop(&graph);
+    for (size_t i = 0; out->is_known && i < host->count; i++) {
+        out->is_avoidable |= (marks[i] & (BEFORE | INSIDE | RETURNS)) == (BEFORE | RETURNS);
+        if ((marks[i] & (BEFORE | INSIDE)) == (BEFORE | INSIDE)) {
+            size_t start = cheapest_from(&graph, i);
+            out->is_known = !loops_through_body(&graph, start);
+            st_vec_add(&out->starts, host->items[start].elf_addr);
+        }
+    }
+    st_sort_unique(&out->starts);
+    out->is_known &= out->starts.count > 0;
 }

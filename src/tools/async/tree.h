@@ -79,6 +79,7 @@ struct st_async_tree {
     uint64_t elapsed_ns; /* since tracing began, or 0 */
     ST_VEC(struct st_async_node) nodes;
     ST_VEC(const char *) findings; /* sentences on the whole, such as a deadlock's explanation */
+    const struct st_async_summary *summary; /* of a trace that has times; see summary.h */
     struct st_arena arena;
 };
 

@@ -16,6 +16,8 @@ struct async_trace_args {
     const char *log_path;
     struct st_async_log log;
     struct st_output log_output;
+    const char *timeline_path;
+    struct st_output timeline;
 };
 
 static bool add_at_function(const struct st_option_use *use)
@@ -55,6 +57,10 @@ static const struct st_option options[] = {
      ST_STRING(log_path)},
     {"blocking", 0, "SECONDS", "flag polls that take this long (default: 0.1)",
      ST_SECONDS(async.request.blocking_ns)},
+    {"wakes", 0, NULL, "also trace who wakes each future, and how long it then waits for a thread",
+     ST_SWITCH(process.wants_wakes)},
+    {"timeline", 0, "FILE", "also write each poll, wait and wake to FILE, for Perfetto",
+     ST_STRING(timeline_path)},
     {"buffer", 0, "MIB", "the size of the ring buffer for events (default: 16)",
      ST_NUMBER(buffer_mib, 1, LARGEST_BUFFER_MIB)},
     {ST_GROUP(async, st_async_options)},
@@ -81,6 +87,23 @@ static bool open_log(struct st_cli *cli, struct async_trace_args *args)
     return true;
 }
 
+static bool open_timeline(struct st_cli *cli, struct async_trace_args *args)
+{
+    const char *path = args->timeline_path;
+    if (!path) {
+        return true;
+    }
+    if (strcmp(path, cli->common.output ? cli->common.output : "-") == 0) {
+        return st_cli_usage(cli, "--timeline needs a file of its own");
+    }
+    if (!st_output_open(&args->timeline, path, &cli->err)) {
+        return false;
+    }
+    args->process.timeline = &args->timeline;
+    args->process.wants_wakes = true;
+    return true;
+}
+
 static bool trace(struct st_cli *cli, struct async_trace_args *args)
 {
     struct st_async_args *async = &args->async;
@@ -89,13 +112,18 @@ static bool trace(struct st_cli *cli, struct async_trace_args *args)
     if ((process->command != NULL) + (process->pid != 0) + (async->remote.address != NULL) != 1) {
         return st_cli_usage(cli, "give one of --pid PID, --remote ADDRESS and -- COMMAND");
     }
+    if (async->remote.address && (process->wants_wakes || args->timeline_path)) {
+        return st_cli_usage(cli, "--wakes and --timeline need times, which --remote does not give");
+    }
     if (!st_cli_spares(cli, cli->operands[0]) || !st_async_open(cli, async) ||
-        !open_log(cli, args)) {
+        !open_log(cli, args) || !open_timeline(cli, args)) {
         return false;
     }
 
     process->ring_size = ST_MIB << st_bit_width(args->buffer_mib - 1);
-    process->diverts_output = cli->output.fd == STDOUT_FILENO && async->view.style != ST_ASYNC_TEXT;
+    process->diverts_output =
+        (cli->output.fd == STDOUT_FILENO && async->view.style != ST_ASYNC_TEXT) ||
+        (process->timeline && process->timeline->fd == STDOUT_FILENO);
     ST_VEC_EACH (exe, &async->exes) {
         async->request.files[async->request.file_count++] = *exe;
     }
@@ -106,6 +134,7 @@ static bool trace(struct st_cli *cli, struct async_trace_args *args)
         ok = st_async_finish(async) && ok;
         ok = (!args->log_path || st_output_finish(&args->log_output, &cli->err)) && ok;
     }
+    ok = ok && (!process->timeline || st_output_finish(&args->timeline, &cli->err));
     if (ok && process->command) {
         st_cli_say_status(process->command[0], process->status);
     }
@@ -123,6 +152,9 @@ static bool run(struct st_cli *cli)
         st_output_discard(&args.log_output);
     }
     st_buffer_free(&args.log.lines);
+    if (args.process.timeline) {
+        st_output_discard(&args.timeline);
+    }
     st_whitelist_free(&args.async.request.whitelist);
     return ok;
 }
@@ -132,7 +164,8 @@ const struct st_command st_command_async_trace = {
     .summary = "count and time each future's polls, in a command or a running process",
     .usage = "[FLAGS] (--pid PID | --remote ADDRESS | -- COMMAND...)",
     .description = "Counts and times the polls of each future on the whitelist, and prints the "
-                   "async tree when the program exits or you press Ctrl-C.",
+                   "async tree when the program exits or you press Ctrl-C. A summary gives each "
+                   "function's latency, and the time that it has waited at each .await.",
     .examples = "symtrail async trace --crate app --interval 5 -- target/debug/app",
     .options = options,
     .grammar = ST_GRAMMAR_WRAPPER,

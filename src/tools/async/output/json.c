@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tools/async/output/labels.h"
+#include "tools/async/output/summary.h"
 
 #define JSON_VERSION 1
 
@@ -148,6 +149,7 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
 
     st_json_object(json, NULL);
     put_head(json, rows->tree);
+    st_async_put_summary_json(json, rows->tree->summary);
     if (labels) {
         st_async_put_heading(&label, rows->tree);
         take_label(json, "heading", &label);

@@ -18,7 +18,7 @@ const char *st_async_state_name(const struct st_async_node *node)
     return names[node->state];
 }
 
-static void put_duration(struct st_buffer *out, uint64_t ns)
+void st_async_put_duration(struct st_buffer *out, uint64_t ns)
 {
     static const char *const units[] = {"ns", "µs", "ms", "s"};
     double value = (double)ns;
@@ -44,7 +44,7 @@ void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tre
     }
     if (tree->elapsed_ns) {
         st_put(out, " after ");
-        put_duration(out, tree->elapsed_ns);
+        st_async_put_duration(out, tree->elapsed_ns);
     }
     st_put(out, ": ");
     st_put_counted(out, roots, "root");
@@ -121,7 +121,7 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
 
     if (row->poll_ns) {
         st_put(out, out->bytes.count > start ? ", " : "");
-        put_duration(out, row->poll_ns);
+        st_async_put_duration(out, row->poll_ns);
         st_put(out, row->members > 1 ? " in all" : "");
     }
 }
@@ -132,6 +132,6 @@ void st_async_put_blocking(struct st_buffer *out, const struct st_async_row *row
         st_put(out, "blocked the executor in ");
         st_put_counted(out, row->blocking_polls, "poll");
         st_put(out, row->blocking_polls > 1 ? ", for up to " : ", for ");
-        put_duration(out, row->longest_poll_ns);
+        st_async_put_duration(out, row->longest_poll_ns);
     }
 }

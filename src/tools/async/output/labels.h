@@ -18,3 +18,6 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
 
 /* "blocked the executor in 2 polls, for up to 120 ms", or nothing. */
 void st_async_put_blocking(struct st_buffer *out, const struct st_async_row *row);
+
+/* "12 µs", with three digits at most. */
+void st_async_put_duration(struct st_buffer *out, uint64_t ns);

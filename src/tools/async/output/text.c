@@ -4,6 +4,7 @@
 
 #include "io/escape.h"
 #include "tools/async/output/labels.h"
+#include "tools/async/output/summary.h"
 
 /* Deeper rows give their depth as a number, so that output grows no faster than the tree. */
 #define MOST_INDENTS 48
@@ -160,6 +161,8 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
         put_summary(&printer, &row);
         put_details(&printer, &row, links.items[i]);
     }
+
+    st_async_put_summary(out, rows->tree->summary, printer.folder);
 
     /* They come last, where a terminal still shows them after a long tree. */
     ST_VEC_EACH (finding, &rows->tree->findings) {

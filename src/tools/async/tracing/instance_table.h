@@ -26,6 +26,7 @@ struct st_instance {
     uint64_t shown_in; /* the number of the last snapshot that had it from memory */
     uint8_t state;     /* an enum st_async_state */
     bool is_sum;
+    bool is_polled;     /* as the observers know */
     bool has_suspended; /* so it cannot be unresumed again */
     bool is_contested;  /* its parent has other futures with this code at its address */
     bool has_contested; /* such a child was polled, and the end of this one's poll may tell more */

@@ -179,6 +179,7 @@ static void begin_poll(struct st_instances *instances, struct st_instance *insta
     instance->state = ST_STATE_RUNNING;
     st_tell_observers(instances, instance, ST_STEP_POLL_BEGINS, stack);
 
+    instance->is_polled = true;
     instance->await = 0;
     instance->suspended_ns = 0;
     instance->has_suspended |= event->reading >= ST_COROUTINE_SUSPENDED;

@@ -61,6 +61,7 @@ void st_tell_observers(const struct st_instances *instances, const struct st_ins
     struct st_future_report report = report_on(instance, step, instances->now);
     if (step == ST_STEP_POLL_BEGINS) {
         report.depth = (uint32_t)stack->count - 1;
+        report.is_new = !instance->is_polled;
         add_wake(st_task_poll_on(instances, stack), &report);
     } else if (step == ST_STEP_POLL_ENDS) {
         report.depth = (uint32_t)stack->count;

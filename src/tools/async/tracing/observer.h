@@ -29,6 +29,7 @@ struct st_future_report {
     uint64_t polls; /* so far, or ST_POLLS_UNKNOWN */
     uint32_t depth; /* of a poll: how many traced ones are around it on its thread */
     uint8_t state;  /* an enum st_async_state, after the step */
+    bool is_new;    /* the first poll of it that is seen begins */
 
     /* The .await that a poll resumes from, or that the future is left at. Zero if there is none. */
     struct st_declaration await;

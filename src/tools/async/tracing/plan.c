@@ -8,28 +8,63 @@ static struct st_planned *planned_of(const struct st_plan *plan, const struct st
     return &plan->planned[function - plan->functions->all.items];
 }
 
-/* At one address, a function is entered before it is left. */
+/*
+ * At one address, a function is entered before it is left. A held future is entered after its
+ * holder, and left before that.
+ */
+static bool goes_before(const struct st_probe *probe, const struct st_probe *other)
+{
+    if (probe->holder) {
+        return probe->role == ST_PROBE_LEAVE && !other->holder;
+    }
+    return probe->role == ST_PROBE_ENTER && other->holder == probe->function;
+}
+
 static void index_probe(struct st_plan *plan, const struct st_probe *probe)
 {
+    uint32_t before = 0;
+    uint32_t after = (uint32_t)st_map_get(&plan->first_at, probe->elf_addr);
+    while (after && !goes_before(probe, &plan->probes.items[after - 1])) {
+        before = after;
+        after = plan->next_at.items[after - 1];
+    }
+
     st_vec_add(&plan->probes, *probe);
-    st_vec_add(&plan->next_at, 0);
-    uint32_t number = (uint32_t)plan->probes.count;
-    uint32_t last = (uint32_t)st_map_get(&plan->first_at, probe->elf_addr);
-    if (!last) {
-        st_must(st_map_put(&plan->first_at, probe->elf_addr, number));
-        return;
+    st_vec_add(&plan->next_at, after);
+    if (before) {
+        plan->next_at.items[before - 1] = (uint32_t)plan->probes.count;
+    } else {
+        st_must(st_map_put(&plan->first_at, probe->elf_addr, plan->probes.count));
     }
-    while (plan->next_at.items[last - 1]) {
-        last = plan->next_at.items[last - 1];
+}
+
+/* Equal functions of a runtime may have one address. */
+static void add_wakes(struct st_plan *plan)
+{
+    ST_AUTO_FREE st_probes found = {0};
+    st_probes_find_wakes(plan->functions, &found);
+    ST_VEC_EACH (probe, &found) {
+        const struct st_probe *known = st_plan_probe_at(plan, probe->elf_addr);
+        while (known && known->role != probe->role) {
+            known = st_plan_next_probe(plan, known);
+        }
+        if (!known) {
+            index_probe(plan, probe);
+        }
     }
-    plan->next_at.items[last - 1] = number;
+    plan->has_wakes = found.count > 0;
 }
 
 static void add_probes(struct st_plan *plan, const struct st_function *function)
 {
     struct st_coverage *coverage = &planned_of(plan, function)->coverage;
     ST_AUTO_FREE st_probes found = {0};
-    *coverage = st_probes_find(plan->functions, function, &found);
+    if (plan->wants_held) {
+        *coverage = st_probes_find_held(plan->functions, function, &found);
+    }
+    if (!coverage->counts) {
+        *coverage = st_probes_find(plan->functions, function, &found);
+    }
     coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
     if (plan->most_addresses && !st_budget_fit(plan, function, &found, coverage)) {
         planned_of(plan, function)->has_no_room = true;
@@ -109,7 +144,9 @@ void st_plan_discover(struct st_plan *plan, const struct st_function *function)
 void st_plan_discover_all(struct st_plan *plan)
 {
     for (size_t i = 0; i < plan->probes.count; i++) {
-        st_plan_discover(plan, plan->probes.items[i].function);
+        if (plan->probes.items[i].role == ST_PROBE_ENTER) {
+            st_plan_discover(plan, plan->probes.items[i].function);
+        }
     }
 }
 
@@ -130,6 +167,7 @@ struct st_plan *st_plan_open(const struct st_functions *functions,
     plan->functions = functions;
     plan->wants_leaves = options->wants_leaves;
     plan->most_addresses = options->most_addresses;
+    plan->wants_held = options->wants_held;
     plan->planned = st_xnew_array(struct st_planned, functions->all.count + 1);
     for (size_t i = 0; i < functions->all.count; i++) {
         const struct st_function *function = &functions->all.items[i];
@@ -145,6 +183,9 @@ struct st_plan *st_plan_open(const struct st_functions *functions,
         reach_open(plan);
     }
     drain_queue(plan);
+    if (options->wants_wakes && plan->probes.count > 0) {
+        add_wakes(plan);
+    }
 
     if (plan->has_root && !counts_a_root(plan)) {
         st_fail(err,

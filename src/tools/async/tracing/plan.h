@@ -12,6 +12,10 @@ struct st_plan_options {
     bool wants_leaves;
 
     size_t most_addresses; /* to probe, or 0 for any number; see budget.h */
+
+    /* These need leaves, and a back end that calls st_instances_feed. See probes.h. */
+    bool wants_held;
+    bool wants_wakes;
 };
 
 /* Private: what the plan knows of one function. */
@@ -30,11 +34,13 @@ struct st_plan {
     /* Those wanted so far. It only grows: arm what lies past the count that you last saw. */
     st_probes probes;
     bool has_root; /* one was named, and this program has it; if it has not, all are roots */
+    bool has_wakes; /* they were wanted, and it has a runtime that we know */
 
     /* The rest is private. */
     struct st_planned *planned; /* per function */
     bool wants_leaves;
     size_t most_addresses;
+    bool wants_held;
     bool is_open;
     bool has_helpers;
     struct st_map first_at; /* ELF address to probe + 1 */

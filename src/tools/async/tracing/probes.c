@@ -23,6 +23,21 @@ static void add(struct probe_search *search, enum st_probe_role role, uint64_t e
     st_vec_add(search->found, probe);
 }
 
+static bool find_self_at(const struct probe_search *search, const struct st_body *body,
+                         uint64_t elf_addr, struct st_place *place)
+{
+    for (uint32_t i = 0; i < body->location_count; i++) {
+        const struct st_location_range *location =
+            &search->functions->locations.items[body->first_location + i];
+        if (location->start <= elf_addr && elf_addr < location->end &&
+            !location->place.is_in_memory) {
+            *place = location->place;
+            return true;
+        }
+    }
+    return false;
+}
+
 /*
  * Unoptimized code describes only the slot that the argument is copied to later. Optimized code
  * that describes nothing may not be given the argument at all, unless it must use it.
@@ -31,17 +46,10 @@ static bool find_self(const struct probe_search *search, const struct st_body *b
                       enum st_passing passing, bool is_used, struct st_place *place)
 {
     const struct st_calling_convention *convention = search->convention;
-    bool is_known = false;
-    for (uint32_t i = 0; i < body->location_count; i++) {
-        const struct st_location_range *location =
-            &search->functions->locations.items[body->first_location + i];
-        if (location->start <= body->host.start && body->host.start < location->end &&
-            !location->place.is_in_memory) {
-            *place = location->place;
-            return true;
-        }
-        is_known = true;
+    if (find_self_at(search, body, body->host.start, place)) {
+        return true;
     }
+    bool is_known = body->location_count > 0;
     bool is_shared = convention->result_address == convention->arguments[0];
     *place = (struct st_place){convention->arguments[is_shared && passing == ST_PASSED_IN_MEMORY]};
     return (is_known || is_used) && !body->has_own_convention &&
@@ -105,6 +113,25 @@ static void add_inlined(struct probe_search *search, const struct st_body *body)
     st_vec_free(&poll.exits);
 }
 
+/* Optimized drop glue begins by testing the state. A probe costs less on the branch after that. */
+static uint64_t cheapest_drop(struct probe_search *search, const struct st_body *body,
+                              struct st_place *future)
+{
+    if (search->function->kind != ST_FUNCTION_ASYNC) {
+        return body->host.start;
+    }
+    st_machine_code_decode(search->functions->code, body->host, &search->code);
+    ST_VEC_EACH (at, &search->code) {
+        if (at->flow == ST_FLOW_BRANCH && find_self_at(search, body, at->elf_addr, future)) {
+            return at->elf_addr;
+        }
+        if (at->flow != ST_FLOW_NEXT || at->stores_byte) {
+            break;
+        }
+    }
+    return body->host.start;
+}
+
 static void add_drops(struct probe_search *search)
 {
     const struct st_body *bodies = search->functions->bodies.items;
@@ -114,7 +141,8 @@ static void add_drops(struct probe_search *search)
         if (!bodies[at].is_inlined &&
             find_self(search, &bodies[at], ST_PASSED_IN_REGISTERS,
                       search->function->kind == ST_FUNCTION_ASYNC, &probe.future)) {
-            add(search, ST_PROBE_DROP, bodies[at].host.start, probe);
+            uint64_t elf_addr = cheapest_drop(search, &bodies[at], &probe.future);
+            add(search, ST_PROBE_DROP, elf_addr, probe);
         } else {
             search->coverage.drops = false;
         }

@@ -23,7 +23,6 @@ struct st_probe {
     bool is_inlined;
     bool wants_caller; /* on entering code that may be merged */
 
-    bool is_return;    /* its instruction is a plain return */
 
     /*
      * A held future is inlined into the async function that awaits it, and uses the probes of that
@@ -56,6 +55,17 @@ struct st_coverage {
 /* Replaces the list by the function's probes. Those for leaves count only if they are covered. */
 struct st_coverage st_probes_find(const struct st_functions *functions,
                                   const struct st_function *function, st_probes *probes);
+
+/*
+ * The same for an async function that is inlined into one of a library, as a server's handlers are.
+ * Its probes are those of its holders. Only a back end that probes leaves, and reads both states,
+ * can use them.
+ */
+struct st_coverage st_probes_find_held(const struct st_functions *functions,
+                                       const struct st_function *function, st_probes *probes);
+
+/* Replaces the list by the probes at which runtimes wake their tasks, and poll them. */
+void st_probes_find_wakes(const struct st_functions *functions, st_probes *probes);
 
 /*
  * Appends the ELF addresses at which the functions with this name begin, as far as they can be

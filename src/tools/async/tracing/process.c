@@ -13,6 +13,8 @@
 #include "target/signals.h"
 #include "tools/async/process.h"
 #include "tools/async/tracing/loop.h"
+#include "tools/async/tracing/timeline.h"
+#include "tools/async/tracing/timings.h"
 #include "tools/async/tracing/uprobes.h"
 
 #define EXIT_WAIT_MS 20 /* for a process that could not be read, as it may be ending */
@@ -26,6 +28,8 @@ struct process_trace {
 
     struct st_uprobes *uprobes;
     struct st_uprobe_counts counts;
+    struct st_timings *timings;
+    struct st_timeline *timeline; /* or NULL */
     struct st_async_process *process; /* opened for the first snapshot */
     st_future_ids roots;
     uint64_t paused_ns;
@@ -94,6 +98,7 @@ static enum st_history fill_tree(struct process_trace *trace, bool is_last,
     tree->nodes.count = 0;
     tree->findings.count = 0;
     st_uprobes_read(trace->uprobes, &trace->counts);
+    trace->paused_ns = st_event_clock_ns();
     trace->counts.held_since_ns = 0;
     st_uprobes_release(trace->uprobes);
     return ST_HISTORY_ALL;
@@ -124,7 +129,15 @@ static bool snapshot(struct st_trace_loop *loop, bool is_last, struct st_async_t
     struct process_trace *trace = (struct process_trace *)loop;
     const char *path = loop->tracer.programs.items[0].module->path;
     (void)err;
-    st_instances_report(loop->tracer.instances, fill_tree(trace, is_last, tree), tree);
+    enum st_history history = fill_tree(trace, is_last, tree);
+    struct st_async_summary *summary = st_timings_summarize(trace->timings, trace->paused_ns, tree);
+    summary->is_partial = trace->counts.lost > 0;
+    tree->summary = summary;
+    if (trace->timeline && (is_last || loop->ending)) {
+        st_timeline_add_waits(trace->timeline, trace->paused_ns);
+    }
+
+    st_instances_report(loop->tracer.instances, history, tree);
     report_gaps(trace, tree);
     tree->target = st_async_tree_format(tree, "process %u (%s)", trace->inferior.pid,
                                         st_base_name(st_slice_of(path)).text);
@@ -237,21 +250,27 @@ static bool add_executable(struct st_tracer *tracer, const char *command, uint32
                       cause.message);
 }
 
-static bool plan(struct st_tracer *tracer, const struct st_trace_request *request,
+static bool plan(struct st_tracer *tracer, const struct st_trace_request *request, bool wants_wakes,
                  struct st_error *err)
 {
-    struct st_plan_options options = {&request->whitelist, request->root, .wants_leaves = true};
+    struct st_plan_options options = {&request->whitelist, request->root, .wants_leaves = true,
+                                      .wants_held = true, .wants_wakes = wants_wakes};
     if ((!st_tracer_check_whitelist(tracer, &request->whitelist, err) && !request->root) ||
         !st_tracer_plan(tracer, &options, err)) {
         return false;
     }
     bool has_probes = false;
+    bool has_wakes = false;
     ST_VEC_EACH (program, &tracer->programs) {
         has_probes |= program->plan->probes.count > 0;
+        has_wakes |= program->plan->has_wakes;
     }
     if (!has_probes) {
         st_warn(&tracer->symbolizer->settings.warner,
                 "no future on the whitelist can be counted; see `symtrail async list`");
+    } else if (wants_wakes && !has_wakes) {
+        st_warn(&tracer->symbolizer->settings.warner,
+                "no wakes are traced: the program has no tasks of tokio or async-task");
     }
     return true;
 }
@@ -277,18 +296,19 @@ static bool add_trigger(struct st_tracer *tracer, const char *name, struct st_er
 
 /*
  * Begins a run of an empty tracer, with its plans and triggers. The programs are the request's
- * files; with none, that of `command`, or if that is NULL the one of process `pid`.
+ * files; with none, that of the command or the process.
  */
 static bool prepare_tracer(struct st_tracer *tracer, const struct st_trace_request *request,
-                           const char *command, uint32_t pid, struct st_error *err)
+                           const struct st_traced_process *process, struct st_error *err)
 {
-    bool ok = request->file_count > 0 || add_executable(tracer, command, pid, err);
+    const char *command = process->command ? process->command[0] : NULL;
+    bool ok = request->file_count > 0 || add_executable(tracer, command, process->pid, err);
     for (size_t i = 0; ok && i < request->file_count; i++) {
         struct st_cached *cached = open_file(tracer, request->files[i], request->files[i], err);
         ok = cached && add_once(tracer, cached, err);
     }
     st_tracer_begin_run(tracer, request->blocking_ns);
-    ok = ok && plan(tracer, request, err);
+    ok = ok && plan(tracer, request, process->wants_wakes, err);
     for (size_t i = 0; ok && i < request->at_count; i++) {
         ok = add_trigger(tracer, request->at_functions[i], err);
     }
@@ -333,15 +353,18 @@ static bool start(struct process_trace *trace, const struct st_traced_process *p
                      (trace->is_apart ? ST_INFERIOR_APART : 0);
     bool ok = command ? st_inferior_fork(inferior, command, flags, err)
                       : st_inferior_find(inferior, process->pid, err);
-    if (!ok ||
-        !prepare_tracer(tracer, trace->loop.request, command ? command[0] : NULL, inferior->pid,
-                        err) ||
+    if (!ok || !prepare_tracer(tracer, trace->loop.request, process, err) ||
         !catch_signals(trace, err)) {
         return false;
     }
 
     if (command) {
         st_instances_note_start(tracer->instances);
+    }
+    trace->timings = st_timings_new(tracer->instances);
+    if (process->timeline) {
+        trace->timeline = st_timeline_new(tracer->instances, inferior->pid, process->timeline->fd,
+                                          process->timeline->name);
     }
     trace->uprobes = st_uprobes_start(tracer, inferior->pid, process->ring_size, err);
     trace->loop.started_ns = st_event_clock_ns();
@@ -369,6 +392,9 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
     }
     process->status = st_inferior_close(&trace.inferior);
 
+    struct st_error ignored;
+    ok = st_timeline_close(trace.timeline, &symbolizer->settings.warner, ok ? err : &ignored) && ok;
+    st_timings_free(trace.timings);
     st_async_process_free(trace.process);
     st_tracer_free(&trace.loop.tracer);
     st_vec_free(&trace.roots);

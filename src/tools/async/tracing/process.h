@@ -1,6 +1,7 @@
 /* Tracing a process of this machine until it ends, the request says so, or a signal does. */
 #pragma once
 
+#include "io/output.h"
 #include "symbolize/symbolizer.h"
 #include "tools/async/tracing/request.h"
 
@@ -9,6 +10,8 @@ struct st_traced_process {
     uint32_t pid;
     bool diverts_output; /* the command's standard output goes to standard error */
     size_t ring_size;    /* for events, in bytes: a power of two */
+    bool wants_wakes;
+    const struct st_output *timeline; /* optional; the caller finishes it */
 
     int status; /* set to how the command has ended, as waitpid has it; or -1 */
 };

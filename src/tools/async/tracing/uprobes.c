@@ -100,9 +100,6 @@ static uint8_t slot_of(unsigned dwarf_number)
 
 static struct st_poller_probe describe(const struct uprobe_entry *entry)
 {
-    static const uint8_t actions[] = {[ST_PROBE_ENTER] = ST_POLLER_ENTER,
-                                      [ST_PROBE_LEAVE] = ST_POLLER_LEAVE,
-                                      [ST_PROBE_DROP] = ST_POLLER_DROP};
     const struct st_probe *probe = entry->probe;
     if (!probe) {
         return (struct st_poller_probe){.action = ST_POLLER_HOLD};
@@ -113,11 +110,20 @@ static struct st_poller_probe describe(const struct uprobe_entry *entry)
         .future_offset = probe->future.offset,
         .future_slot = slot_of(probe->future.base),
         .result_slot = slot_of(probe->result_register),
-        .action = actions[probe->role],
+        .action = probe->role == ST_PROBE_ENTER   ? ST_POLLER_ENTER
+                  : probe->role == ST_PROBE_LEAVE ? ST_POLLER_LEAVE
+                                                  : ST_POLLER_NOTE,
         .is_inlined = probe->is_inlined,
         .wants_caller = probe->wants_caller,
         .is_left = st_plan_coverage(entry->program->plan, function).leaves,
     };
+    if (probe->role == ST_PROBE_START) {
+        return described;
+    }
+    if (probe->holder) {
+        described.has_holder = true;
+        described.holder_offset = (int32_t)(probe->holder->state_offset - probe->held_at);
+    }
     if (function->kind == ST_FUNCTION_ASYNC) {
         described.reading = ST_POLLER_STATE;
         described.read_offset = function->state_offset;
@@ -217,12 +223,15 @@ static int deliver(void *context, void *bytes, size_t size)
         uprobes->tracer->fired |= st_map_get(&entry->program->triggers, entry->elf_addr);
         return 0;
     }
+    bool is_call =
+        entry->probe->function->kind == ST_FUNCTION_SYNC && entry->probe->role < ST_PROBE_WAKE;
     struct st_event event = {
         .moment = {.thread = raw->tid, .time_ns = raw->time_ns},
         .probe = entry->probe,
         .sp = raw->sp,
-        .runtime_addr = entry->probe->function->kind == ST_FUNCTION_SYNC ? 0 : raw->runtime_addr,
+        .runtime_addr = is_call ? 0 : raw->runtime_addr,
         .reading = raw->reading,
+        .holder_reading = raw->holder_reading,
         .caller = raw->caller,
     };
     st_instances_feed(uprobes->tracer->instances, entry->program->plan, &event);

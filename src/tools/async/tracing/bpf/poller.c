@@ -76,6 +76,12 @@ static __always_inline __u64 register_at(const void *registers, __u32 slot)
     return value;
 }
 
+static __always_inline int byte_at(__u64 runtime_addr)
+{
+    __u8 value = 0;
+    return bpf_probe_read_user(&value, sizeof value, (void *)runtime_addr) ? UNKNOWN : value;
+}
+
 static __always_inline int take_reading(const void *registers, const struct st_poller_probe *probe,
                                         const struct activation *activation)
 {
@@ -83,10 +89,7 @@ static __always_inline int take_reading(const void *registers, const struct st_p
     __u32 size = (probe->tag_size - 1U) % sizeof value + 1;
     switch (probe->reading) {
     case ST_POLLER_STATE:
-        return bpf_probe_read_user(&value, 1,
-                                   (void *)(activation->runtime_addr + probe->read_offset))
-                   ? UNKNOWN
-                   : (int)value;
+        return byte_at(activation->runtime_addr + probe->read_offset);
     case ST_POLLER_TAG_IN_REGISTER:
         value = register_at(registers, probe->result_slot) >> probe->read_offset % 8 * 8;
         return (value & probe->tag_mask) == probe->pending;
@@ -210,7 +213,11 @@ static __always_inline void report(void *registers, struct hold *hold)
         if (probe && find_activation(registers, probe, &event, &activation)) {
             int holds = probe->action == ST_POLLER_HOLD;
             event.runtime_addr = activation.runtime_addr;
-            event.reading = take_reading(registers, probe, &activation);
+            event.reading = (__s16)take_reading(registers, probe, &activation);
+            event.holder_reading =
+                (__s16)(probe->has_holder
+                            ? byte_at(activation.runtime_addr + (__u64)probe->holder_offset)
+                            : UNKNOWN);
             event.caller = probe->wants_caller ? find_caller(registers, shared) : 0;
             hold->is_over = !(send(shared, &event, holds) && holds); /* a hold is the last */
         }

@@ -21,7 +21,7 @@ struct st_poller_state {
 enum st_poller_action {
     ST_POLLER_ENTER,
     ST_POLLER_LEAVE,
-    ST_POLLER_DROP,
+    ST_POLLER_NOTE, /* a drop, a wake or the like, which no other event is paired with */
     ST_POLLER_HOLD,
 };
 
@@ -47,7 +47,9 @@ struct st_poller_probe {
     __u8 is_inlined;
     __u8 is_followed; /* by another at its address */
     __u8 is_left;     /* its function has leave probes */
-    __u32 wants_caller;
+    __u8 wants_caller;
+    __u8 has_holder;
+    __s32 holder_offset; /* from the future to its holder's `__state` */
 };
 
 struct st_poller_event {
@@ -57,6 +59,7 @@ struct st_poller_event {
     __u32 tid;
     __u32 probe;
     __u32 lost; /* so far */
-    __s32 reading;
+    __s16 reading;
+    __s16 holder_reading;
     __s64 caller; /* the return address less the pc, or 0 */
 };
