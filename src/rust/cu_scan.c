@@ -166,13 +166,13 @@ void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *un
                      enum st_index_depth depth, struct st_rust_unit *out)
 {
     struct st_die root;
-    out->is_split = unit->split_name.form != 0;
     if (unit->language != DW_LANG_Rust || !st_die_at(unit, unit->root_at, &root)) {
         return;
     }
     out->dwarf = unit;
     out->name = st_die_name(&root);
-    out->directory = st_unit_string(unit, &unit->directory);
+    const struct st_unit *linked = unit->skeleton ? unit->skeleton : unit;
+    out->directory = st_unit_string(linked, &linked->directory);
 
     struct rust_cu_scan self = {
         .index = index,

@@ -5,7 +5,6 @@
 #include "rust/origin.h"
 
 #define VTABLE_POLL_WORD 3 /* after the drop glue, the size and the alignment */
-#define FILE_SHIFT 40      /* in the id of a DIE, above its offset */
 
 /* The machine function that the calls which follow are inlined into. */
 struct inline_host {
@@ -41,19 +40,13 @@ uint32_t st_function_number(struct st_function_builder *builder, struct st_slice
     return number;
 }
 
-/* Offsets repeat from one .dwo file to the next. */
-static uint64_t id_of(const struct st_function_builder *builder, const struct st_die *die)
-{
-    return st_rust_ref(die) | builder->file_bits;
-}
-
 /* The function with this key, which the DIE then refers to. It lasts until another is added. */
 static struct st_function *function_at(struct st_function_builder *builder,
                                        const struct st_die *die, struct st_slice key,
                                        uint64_t flags)
 {
     uint32_t number = st_function_number(builder, key, 0);
-    st_must(st_map_put(&builder->numbers, id_of(builder, die), (number + 1) | flags));
+    st_must(st_map_put(&builder->numbers, st_rust_ref(die), (number + 1) | flags));
     return &builder->out->all.items[number];
 }
 
@@ -61,11 +54,9 @@ static struct st_function *function_at(struct st_function_builder *builder,
 static struct st_buffer *namespaces_of(struct st_function_builder *builder,
                                        const struct st_die *die)
 {
-    st_die_ref ref = st_rust_ref(die);
     st_buffer_clear(&builder->name);
-    st_rust_put_namespaces(&builder->name, builder->file_bits
-                                               ? st_rust_namespace_in(builder->unit, ref)
-                                               : st_rust_namespace_of(builder->out->index, ref));
+    st_rust_put_namespaces(&builder->name,
+                           st_rust_namespace_of(builder->out->index, st_rust_ref(die)));
     return &builder->name;
 }
 
@@ -190,7 +181,7 @@ static bool read_poll(struct st_function_builder *builder, const struct st_die *
 
     uint32_t number = st_function_number(builder, type, ST_HAS_POLL);
     struct st_function *function = &builder->out->all.items[number];
-    st_must(st_map_put(&builder->numbers, id_of(builder, die), number + 1));
+    st_must(st_map_put(&builder->numbers, st_rust_ref(die), number + 1));
     st_must(st_dict_put(&builder->symbols, ST_KEY(symbol), number + 1));
     if (!function->line) {
         function->kind = is_async ? ST_FUNCTION_ASYNC : ST_FUNCTION_FUTURE;
@@ -280,14 +271,14 @@ static void read_body(struct st_function_builder *builder, const struct st_die *
         add_details(builder->out, die, &host->die, &body);
     } else if (body.is_inlined) {
         /* It cannot be counted, and one copy is enough to show that. */
-        if (st_map_get(&builder->inlined, id_of(builder, &origin))) {
+        if (st_map_get(&builder->inlined, st_rust_ref(&origin))) {
             return;
         }
-        st_must(st_map_put(&builder->inlined, id_of(builder, &origin), 1));
+        st_must(st_map_put(&builder->inlined, st_rust_ref(&origin), 1));
     }
     body.has_own_convention = st_rust_number(&host->die, DW_AT_calling_convention) == DW_CC_nocall;
     st_vec_add(&builder->out->bodies, body);
-    st_vec_add(&builder->body_origins, id_of(builder, &origin));
+    st_vec_add(&builder->body_origins, st_rust_ref(&origin));
 }
 
 static void read_vtable(struct st_function_builder *builder, const struct st_die *variable)
@@ -317,10 +308,8 @@ static void read_type(struct st_function_builder *builder, const struct st_die *
 
 static void read_unit(struct st_function_builder *builder, const struct st_rust_unit *unit)
 {
-    builder->unit = unit;
-    ST_VEC_EACH (state, &unit->escaping_states) {
-        st_vec_add(&builder->escaping_states, *state | builder->file_bits);
-    }
+    st_must(st_vec_append(&builder->escaping_states, unit->escaping_states.items,
+                          unit->escaping_states.count));
 
     struct inline_host host = {0};
     ST_VEC_EACH (listed, &unit->code) {
@@ -348,30 +337,11 @@ static void read_unit(struct st_function_builder *builder, const struct st_rust_
     }
 }
 
-/* A split unit is open only during its visit, so the index cannot have it. */
-static void read_split_unit(const struct st_die *root, void *context)
-{
-    struct st_function_builder *builder = context;
-    const struct st_unit *skeleton = root->unit->skeleton;
-    struct st_slice file = st_unit_string(skeleton, &skeleton->split_name);
-    ST_CLEANUP(st_rust_unit_free) struct st_rust_unit unit = {0};
-    st_rust_scan_cu(builder->out->index, root->unit, ST_INDEX_ALL_CODE, &unit);
-
-    builder->file_bits = (intern(builder, &builder->strings, file) + 1ULL) << FILE_SHIFT;
-    read_unit(builder, &unit);
-    builder->file_bits = 0;
-}
-
 void st_read_function_dies(struct st_function_builder *builder)
 {
     struct st_rust_index *index = builder->out->index;
     for (size_t i = 0; i < index->unit_starts.count; i++) {
-        if (index->units[i].is_split) {
-            st_die_reader_visit(&index->die_reader, index->unit_starts.items[i], read_split_unit,
-                                builder);
-        } else {
-            read_unit(builder, &index->units[i]);
-        }
+        read_unit(builder, &index->units[i]);
         st_vec_free(&index->units[i].code);
     }
 }

@@ -40,10 +40,6 @@ struct st_function_builder {
     ST_VEC(const char *) awaited_types; /* per await: a full name, or NULL */
     st_u64s escaping_states;
     struct st_buffer name;
-
-    /* The unit that is being read, and what tells its file's DIEs from those of other files. */
-    const struct st_rust_unit *unit;
-    uint64_t file_bits;
 };
 
 /* Reads all units of the index. */

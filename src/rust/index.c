@@ -6,8 +6,13 @@
 #include "module/elf_module.h"
 #include "rust/names.h"
 #include "rust/origin.h"
+#include "rust/split_units.h"
 
 #define BYTES_PER_THREAD (512 * ST_KIB)
+
+/* A DIE of a split unit has this bit, then its skeleton's number, and then its own offset. */
+#define IN_SPLIT_UNIT (1ULL << 62)
+#define UNIT_SHIFT 32
 
 enum {
     EMPTY = 1,
@@ -28,14 +33,41 @@ static const struct st_unit *unit_holding(const struct st_rust_index *index, st_
     return unit;
 }
 
+/* The index's entry for the unit that holds a DIE, or NULL. */
+static struct st_rust_unit *entry_for(const struct st_rust_index *index, st_die_ref ref)
+{
+    size_t count = index->unit_starts.count;
+    size_t number = ref & IN_SPLIT_UNIT
+                        ? (size_t)((ref - IN_SPLIT_UNIT) >> UNIT_SHIFT)
+                        : st_count_at_most(index->unit_starts.items, count, ref) - 1;
+    return number < count && !(ref & ST_IN_SUPPLEMENT) ? &index->units[number] : NULL;
+}
+
+/* Finding a split unit is not for several threads. */
+static const struct st_unit *open_unit(struct st_rust_index *index, struct st_rust_unit *entry)
+{
+    if (entry->is_opened) {
+        return entry->content;
+    }
+    uint64_t number = (uint64_t)(entry - index->units);
+    const struct st_unit *unit = unit_holding(index, index->unit_starts.items[number]);
+    if (unit && unit->split_name.form) {
+        unit = st_rust_keep_split_unit(index, unit, IN_SPLIT_UNIT | number << UNIT_SHIFT);
+        index->missing_unit_count += !unit;
+    }
+    entry->is_opened = true;
+    entry->content = unit;
+    return unit;
+}
+
 static void scan_units(void *context)
 {
     struct parallel_cu_scan *scan = context;
     const struct st_rust_index *index = scan->index;
     for (size_t i; (i = scan->next++) < index->unit_starts.count;) {
-        const struct st_unit *unit = unit_holding(index, index->unit_starts.items[i]);
-        if (unit && !index->units[i].dwarf) {
-            st_rust_scan_cu(index, unit, scan->depth, &index->units[i]);
+        struct st_rust_unit *entry = &index->units[i];
+        if (entry->content && !entry->dwarf) {
+            st_rust_scan_cu(index, entry->content, scan->depth, entry);
         }
     }
 }
@@ -86,8 +118,12 @@ static void read_units(struct st_rust_index *index, enum st_index_depth depth)
 {
     struct parallel_cu_scan scan = {.index = index, .depth = depth};
     unsigned jobs = index->module->settings->jobs ?: st_processor_count();
-    uint64_t size = index->dwarf->sections[ST_DEBUG_INFO]->size;
+    uint64_t size = 0;
     list_units(index);
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        const struct st_unit *unit = open_unit(index, &index->units[i]);
+        size += unit ? unit->size : 0;
+    }
     st_run_parallel((unsigned)st_min(jobs, size / BYTES_PER_THREAD + 1), scan_units, &scan);
 
     for (size_t i = 0; i < index->unit_starts.count; i++) {
@@ -108,18 +144,17 @@ static bool lacks_debug_data(const struct st_module *module, struct st_error *er
 
 static bool check_debug_data(const struct st_rust_index *index, struct st_error *err)
 {
-    bool is_split = false;
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         if (index->units[i].has_variables) {
             return true;
         }
-        is_split |= index->units[i].is_split;
     }
-    return is_split ? st_fail_as(err, ENODATA,
-                                 "%s: its debug data is split; set `split-debuginfo = \"off\"` in "
-                                 "Cargo.toml, under the profile that you build",
-                                 index->module->path)
-                    : lacks_debug_data(index->module, err);
+    return index->missing_unit_count > 0
+               ? st_fail_as(err, ENOENT,
+                            "%s: its debug data is split, and neither its .dwp file nor its .dwo "
+                            "files were found; put them beside it, or give --symbol-path",
+                            index->module->path)
+               : lacks_debug_data(index->module, err);
 }
 
 static struct st_address_range extent_of(const struct st_elf *elf)
@@ -157,15 +192,21 @@ struct st_rust_index *st_rust_index_open_lazy(struct st_module *module)
 
 void st_rust_index_scan_unit(struct st_rust_index *index, st_die_ref ref)
 {
-    if (!index->is_lazy || (ref & ST_IN_SUPPLEMENT)) {
+    if (!index->is_lazy) {
         return;
     }
     list_units(index);
-    size_t place = st_count_at_most(index->unit_starts.items, index->unit_starts.count, ref);
-    const struct st_unit *unit = place > 0 ? unit_holding(index, ref) : NULL;
-    if (unit && !index->units[place - 1].dwarf) {
-        st_rust_scan_cu(index, unit, ST_INDEX_TYPES, &index->units[place - 1]);
+    struct st_rust_unit *entry = entry_for(index, ref);
+    if (entry && !entry->dwarf && open_unit(index, entry)) {
+        st_rust_scan_cu(index, entry->content, ST_INDEX_TYPES, entry);
     }
+}
+
+const struct st_unit *st_rust_index_unit(struct st_rust_index *index, uint64_t offset)
+{
+    list_units(index);
+    struct st_rust_unit *entry = entry_for(index, offset);
+    return entry ? open_unit(index, entry) : NULL;
 }
 
 void st_rust_index_complete(struct st_rust_index *index)
@@ -222,10 +263,11 @@ void st_rust_index_close(struct st_rust_index *index)
         st_rust_unit_free(&index->units[i]);
     }
     struct st_map *maps[] = {&index->vtables, &index->impls, &index->polls,
-                             &index->listed,  &index->types, &index->scopes};
+                             &index->listed,  &index->types, &index->scopes, &index->untyped_polls, &index->untyped_tasks};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
+    st_rust_close_split_files(index);
     st_dict_free(&index->named);
     free(index->units);
     st_vec_free(&index->unit_starts);
@@ -256,7 +298,8 @@ uint64_t st_rust_path_of(struct st_slice name)
 
 bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out)
 {
-    const struct st_unit *unit = unit_holding(index, ref);
+    const struct st_rust_unit *split = ref & IN_SPLIT_UNIT ? entry_for(index, ref) : NULL;
+    const struct st_unit *unit = split ? split->content : unit_holding(index, ref);
     return unit && st_rust_die_in(unit, ref, out);
 }
 
@@ -275,9 +318,8 @@ const struct st_rust_namespace *st_rust_namespace_in(const struct st_rust_unit *
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref)
 {
-    size_t place = st_count_at_most(index->unit_starts.items, index->unit_starts.count, ref);
-    bool is_indexed = place > 0 && !(ref & ST_IN_SUPPLEMENT);
-    return is_indexed ? st_rust_namespace_in(&index->units[place - 1], ref) : NULL;
+    const struct st_rust_unit *entry = entry_for(index, ref);
+    return entry ? st_rust_namespace_in(entry, ref) : NULL;
 }
 
 struct st_declaration st_rust_declared_at(struct st_rust_index *index, const struct st_die *die)

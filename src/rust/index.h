@@ -68,7 +68,8 @@ struct st_rust_unit {
     st_u64s escaping_states; /* of async functions that a vtable or generic code may poll */
 
     bool has_variables; /* and it is no part of the standard library */
-    bool is_split;      /* its DIEs are in a .dwo or .dwp file, and not in the index */
+    bool is_opened;     /* private, as is the next */
+    const struct st_unit *content; /* the unit itself, or a skeleton's split unit; or NULL */
 };
 
 struct st_rust_index {
@@ -83,8 +84,10 @@ struct st_rust_index {
     struct st_slice workspace; /* see rust/origin.c */
     ST_VEC(struct st_slice) library_folders;
 
-    st_u64s unit_starts;
+    st_u64s unit_starts; /* for a split unit, that of its skeleton */
     struct st_rust_unit *units;
+    ST_VEC(struct st_rust_split_file) split_files;
+    size_t missing_unit_count; /* of skeletons whose .dwo or .dwp file was not found */
     st_rust_keyed_dies functions;
     st_u64s by_offset; /* st_sort_item(offset in the code's layout, index in functions) */
     struct st_map vtables;
@@ -96,6 +99,9 @@ struct st_rust_index {
     struct st_dict named;
     struct st_map types;
     struct st_map scopes;
+    bool has_untyped_polls; /* these three are for rust/runtimes/untyped.c */
+    struct st_map untyped_polls;
+    struct st_map untyped_tasks;
     struct st_die_reader die_reader;
     st_address_ranges ranges;
     struct st_buffer text;
@@ -124,6 +130,12 @@ void st_rust_index_close(struct st_rust_index *index);
 struct st_rust_index *st_rust_index_open_lazy(struct st_module *module);
 void st_rust_index_scan_unit(struct st_rust_index *index, st_die_ref ref);
 void st_rust_index_complete(struct st_rust_index *index);
+
+/*
+ * The unit at an offset in .debug_info, or its split unit if it has one; or NULL. It lasts as long
+ * as the index, and st_rust_die finds its DIEs by their st_rust_ref.
+ */
+const struct st_unit *st_rust_index_unit(struct st_rust_index *index, uint64_t offset);
 
 /* Lists a unit's DIEs, as far as it can be read. Any thread may call it. */
 void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,

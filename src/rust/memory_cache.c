@@ -55,6 +55,19 @@ static const struct cached_block *load(struct st_memory_cache *memory, uint64_t 
     return known;
 }
 
+/* The byte at an address, which the rest of its page or block follows; or NULL. */
+static const uint8_t *find(struct st_memory_cache *memory, uint64_t runtime_addr)
+{
+    if (memory->page_at) {
+        size_t offset = runtime_addr % PAGE;
+        const uint8_t *page = memory->page_at(memory->source.context, runtime_addr - offset);
+        return page ? page + offset : NULL;
+    }
+    size_t offset = runtime_addr & (memory->block_size - 1);
+    const struct cached_block *block = load(memory, runtime_addr - offset);
+    return block->missing >> offset / PAGE & 1 ? NULL : block->bytes + offset;
+}
+
 enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr, void *to,
                                            size_t size)
 {
@@ -70,15 +83,15 @@ enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr,
     for (uint8_t *next = to; size > 0;) {
         size_t offset = runtime_addr & (memory->block_size - 1);
         size_t piece = st_min(size, st_min(memory->block_size - offset, PAGE - offset % PAGE));
-        const struct cached_block *block = load(memory, runtime_addr - offset);
-        if (block->missing >> offset / PAGE & 1) {
+        const uint8_t *bytes = find(memory, runtime_addr);
+        if (!bytes) {
             return ST_MEMORY_UNMAPPED;
         }
         if (memory->block_size >= PAGE) {
             memory->recent[runtime_addr / PAGE % ST_RECENT_PAGES] = (struct st_recent_page){
-                runtime_addr | (PAGE - 1), block->bytes + offset - offset % PAGE};
+                runtime_addr | (PAGE - 1), bytes - offset % PAGE};
         }
-        memcpy(next, block->bytes + offset, piece);
+        memcpy(next, bytes, piece);
         next += piece;
         runtime_addr += piece;
         size -= piece;

@@ -11,9 +11,13 @@
 #define ST_CACHED_PAGE 4096
 #define ST_RECENT_PAGES 256
 
+/* Gives a page that is in our own memory already, or NULL. It takes the source's context. */
+typedef const uint8_t *st_page_finder(void *context, uint64_t runtime_addr);
+
 struct st_memory_cache {
     struct st_memory source;
     size_t block_size;
+    st_page_finder *page_at; /* optional: with it, nothing is copied */
     st_bytes scratch;
 
     /* The rest is private. */

@@ -22,6 +22,7 @@ void st_value_reader_init(struct st_value_reader *reader, struct st_rust_target 
     *reader =
         (struct st_value_reader){.target = target, .malloc = {&reader->memory, target.libc_data}};
     st_memory_cache_init(&reader->memory, target.memory, target.block_size);
+    reader->memory.page_at = target.page_at;
     st_arena_init(&reader->arena);
 }
 

@@ -16,6 +16,7 @@ struct st_rust_target {
     const struct st_rust_module *modules;
     size_t module_count;
     struct st_address_range libc_data; /* optional: glibc's, whose malloc tells what is freed */
+    st_page_finder *page_at;           /* optional */
 };
 
 /* It must not move once it is ready. */

@@ -10,6 +10,9 @@ struct st_async_mapped {
     st_address_ranges ranges; /* the writable ones */
     struct st_address_range libc_data;
 
+    /* Optional: files with debug data, each of which must be the build of a mapped file. */
+    ST_VEC(struct st_module *) substitutes;
+
     ST_VEC(struct st_rust_index *) indexes; /* private: all that were ever opened */
 };
 
@@ -17,6 +20,9 @@ struct st_async_mapped {
 bool st_async_mapped_update(struct st_async_mapped *mapped, const struct st_target *target,
                             struct st_error *err);
 void st_async_mapped_free(struct st_async_mapped *mapped);
+
+/* Whether two files have one build id, or else the same code. One may be stripped. */
+bool st_async_is_same_build(struct st_elf *a, struct st_elf *b);
 
 /* Sets the input's modules, ranges and libc_data. */
 void st_async_mapped_describe(const struct st_async_mapped *mapped,

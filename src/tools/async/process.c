@@ -1,33 +1,52 @@
 /*
- * A process stands still only for the walk itself. Its debug data is read and its memory is
- * scanned before, and the tasks that start meanwhile are found through their runtime's lists.
+ * A running process stands still only while its memory is copied, and its futures are read from the
+ * copy. A small process is copied whole. A large one is first read while it runs, which tells the
+ * pages that matter; the tasks that start meanwhile are found through their runtime's lists.
  */
 #include "tools/async/process.h"
 
 #include <inttypes.h>
 
 #include "base/must.h"
+#include "base/parallel.h"
+#include "procfs/host.h"
 #include "procfs/resident.h"
+#include "target/frozen.h"
 #include "tools/async/mapped.h"
 
 #define BLOCK_SIZE (32 * ST_KIB)
+#define LARGEST_WHOLE_COPY (128 * ST_MIB)
+#define MOST_PARTIAL_COPIES 3
+#define COPIED_STACK (128 * ST_KIB) /* above each thread's stack pointer, in a partial copy */
+#define RED_ZONE 128
 
 struct st_async_process {
     struct st_target *target;
     struct st_async_mapped mapped;
     bool has_indexes;
-    bool is_warm;
+};
+
+/* What is done while the process stands still. */
+enum stop_work_kind {
+    COPY_WHOLE,
+    COPY_PART,
+    WALK,
 };
 
 struct process_snapshot {
+    struct st_async_process *process;
     struct st_target *target;
     struct st_async_request *request;
     struct st_snapshot_input input;
     struct st_async_tree *tree;
-    bool has_ended;
+    struct st_error *err;
+    enum stop_work_kind work;
+    bool has_failed;
 
     ST_VEC(struct st_async_thread) threads;
+    st_address_ranges touched;
     st_u64s scan_hits;
+    struct st_frozen frozen;
 };
 
 struct st_async_process *st_async_process_new(struct st_target *target)
@@ -40,6 +59,11 @@ struct st_async_process *st_async_process_new(struct st_target *target)
     return process;
 }
 
+void st_async_process_use(struct st_async_process *process, struct st_module *module)
+{
+    st_vec_add(&process->mapped.substitutes, module);
+}
+
 void st_async_process_free(struct st_async_process *process)
 {
     if (process) {
@@ -50,7 +74,7 @@ void st_async_process_free(struct st_async_process *process)
 }
 
 /* Completes the input with the threads of the last stop, and with the request as it is now. */
-static const struct st_snapshot_input *complete_input(struct process_snapshot *self)
+static void complete_input(struct process_snapshot *self)
 {
     self->threads.count = 0;
     ST_VEC_EACH (thread, &self->target->threads) {
@@ -68,21 +92,16 @@ static const struct st_snapshot_input *complete_input(struct process_snapshot *s
     self->input.roots = self->request->roots;
     self->input.root_count = self->request->root_count;
     self->input.wants_locals = self->request->wants_locals;
-    return &self->input;
 }
 
-/* Unwinding opens files, and may fetch them. With the registers in hand, the process can go on. */
-static bool warm_up(struct st_async_process *process, struct process_snapshot *self,
-                    struct st_error *err)
+static bool update_mappings(struct process_snapshot *self)
 {
-    if (!self->target->is_running || process->is_warm || self->request->stops_once) {
-        return true;
-    }
-    process->is_warm = true;
-    if (!st_target_stop(self->target, NULL, NULL, err)) {
+    struct st_async_mapped *mapped = &self->process->mapped;
+    if (!st_target_refresh(self->target, self->err) ||
+        !st_async_mapped_update(mapped, self->target, self->err)) {
         return false;
     }
-    st_async_warm_up(complete_input(self));
+    st_async_mapped_describe(mapped, &self->input);
     return true;
 }
 
@@ -93,21 +112,62 @@ static bool add_range(void *context, uint64_t start, uint64_t end)
 }
 
 /* To read a page that the process has never touched would cost it memory, and us time. */
-static void scan_touched_pages(struct process_snapshot *self)
+static uint64_t list_touched(struct process_snapshot *self)
 {
-    st_address_ranges touched ST_AUTO_FREE = {0};
-    struct st_snapshot_input input = self->input;
     int pagemap = st_pagemap_open(self->target->procfs);
-    for (size_t i = 0; i < input.range_count; i++) {
-        st_each_touched_run(pagemap, input.ranges[i].start, input.ranges[i].end, add_range,
-                            &touched);
+    self->touched.count = 0;
+    for (size_t i = 0; i < self->input.range_count; i++) {
+        st_each_touched_run(pagemap, self->input.ranges[i].start, self->input.ranges[i].end,
+                            add_range, &self->touched);
     }
     st_pagemap_close(pagemap);
 
-    input.ranges = touched.items;
-    input.range_count = touched.count;
-    input.thread_count = 0; /* their stacks are left out at the stop, as they are then */
+    uint64_t size = 0;
+    ST_VEC_EACH (range, &self->touched) {
+        size += range->end - range->start;
+    }
+    return size;
+}
+
+static void want_touched(struct process_snapshot *self)
+{
+    ST_VEC_EACH (range, &self->touched) {
+        st_frozen_want(&self->frozen, range->start, range->end);
+    }
+}
+
+static void want_stacks(struct process_snapshot *self)
+{
+    ST_VEC_EACH (thread, &self->threads) {
+        uint64_t sp = thread->registers.values[self->target->arch->sp];
+        struct st_vma stack = st_address_space_vma(self->target->space, sp);
+        if (stack.flags & ST_MAPPING_WRITE) {
+            st_frozen_want(&self->frozen, st_max(sp - RED_ZONE, stack.start),
+                           st_min(sp + COPIED_STACK, stack.end));
+        }
+    }
+}
+
+static void scan_touched(struct process_snapshot *self, unsigned jobs)
+{
+    struct st_snapshot_input input = self->input;
+    input.ranges = self->touched.items;
+    input.range_count = self->touched.count;
+    input.scan_jobs = jobs;
+    input.thread_count = 0; /* their stacks are left out by the walk */
     st_async_search(&input, &self->scan_hits);
+}
+
+static void read_from_copy(struct process_snapshot *self, bool is_copy)
+{
+    struct st_rust_target *rust = &self->input.rust;
+    rust->memory = is_copy ? st_frozen_memory(&self->frozen) : st_target_memory(self->target);
+    rust->page_at = is_copy ? st_frozen_page : NULL;
+}
+
+static void walk(struct process_snapshot *self, struct st_async_tree *tree)
+{
+    st_async_snapshot(&self->input, tree);
 }
 
 static void while_stopped(void *context)
@@ -116,63 +176,132 @@ static void while_stopped(void *context)
     if (self->request->on_stop) {
         self->request->on_stop(self->request);
     }
-    const struct st_snapshot_input *input = complete_input(self);
-    self->has_ended = self->target->is_running && input->thread_count == 0;
-    if (!self->has_ended) {
-        st_async_snapshot(input, self->tree);
+    complete_input(self);
+    if (self->target->is_running && self->input.thread_count == 0) {
+        self->has_failed =
+            !st_fail_as(self->err, ESRCH, "process %" PRIu64 ": it has ended", self->target->pid);
+    } else if (self->work == WALK) {
+        walk(self, self->tree);
+    } else if (!update_mappings(self)) {
+        self->has_failed = true;
+    } else if (self->work == COPY_WHOLE) {
+        list_touched(self);
+        want_touched(self);
+        st_frozen_copy(&self->frozen);
+    } else {
+        want_stacks(self);
+        st_frozen_copy_changes(&self->frozen);
     }
+    self->request->resumed_ns = st_event_clock_ns();
 }
 
-static bool take_snapshot(struct process_snapshot *self, struct st_error *err)
+static bool stop_for(struct process_snapshot *self, enum stop_work_kind work)
 {
-    struct st_target *target = self->target;
-    if (target->procfs) {
-        scan_touched_pages(self);
-    }
-    if (!st_target_stop(target, while_stopped, self, err)) {
+    self->work = work;
+    return st_target_stop(self->target, while_stopped, self, self->err) && !self->has_failed;
+}
+
+static bool read_whole_copy(struct process_snapshot *self)
+{
+    self->frozen.is_whole = true;
+    want_touched(self);
+    if (!stop_for(self, COPY_WHOLE)) {
         return false;
     }
-    if (self->has_ended) {
-        return st_fail_as(err, ESRCH, "process %" PRIu64 ": it has ended", target->pid);
-    }
-    self->tree->target = st_arena_string(&self->tree->arena, st_slice_of(target->name));
+    read_from_copy(self, true);
+    scan_touched(self, 1);
+    walk(self, self->tree);
     return true;
 }
 
-static bool update_mappings(struct st_async_process *process, struct st_error *err)
+/* Reads the running process once for nothing but the pages that it takes. */
+static bool rehearse(struct process_snapshot *self)
 {
-    return st_target_refresh(process->target, err) &&
-           st_async_mapped_update(&process->mapped, process->target, err);
+    if (!st_target_stop(self->target, NULL, NULL, self->err)) {
+        return false;
+    }
+    complete_input(self);
+    ST_VEC_EACH (hit, &self->scan_hits) {
+        st_frozen_want(&self->frozen, *hit, *hit + 1);
+    }
+    st_frozen_copy(&self->frozen);
+
+    struct st_async_tree unused;
+    st_async_tree_init(&unused);
+    walk(self, &unused);
+    st_async_tree_free(&unused);
+    return true;
+}
+
+static bool read_partial_copy(struct process_snapshot *self)
+{
+    read_from_copy(self, true);
+    if (!rehearse(self)) {
+        return false;
+    }
+
+    for (int i = 0; i < MOST_PARTIAL_COPIES; i++) {
+        if (!stop_for(self, COPY_PART)) {
+            return false;
+        }
+        walk(self, self->tree);
+        if (self->frozen.misses == 0) {
+            return true;
+        }
+        st_async_tree_free(self->tree);
+        st_async_tree_init(self->tree);
+    }
+    read_from_copy(self, false);
+    return stop_for(self, WALK);
+}
+
+static bool take_snapshot(struct process_snapshot *self)
+{
+    const struct st_target *target = self->target;
+    if (!target->procfs) {
+        return stop_for(self, WALK);
+    }
+
+    self->input.scan_hits = &self->scan_hits;
+    if (list_touched(self) <= LARGEST_WHOLE_COPY && target->is_running) {
+        return read_whole_copy(self);
+    }
+    scan_touched(self, target->is_running ? self->frozen.jobs : 1);
+    return target->is_running && !self->request->stops_once ? read_partial_copy(self)
+                                                            : stop_for(self, WALK);
 }
 
 bool st_async_process_snapshot(struct st_async_process *process, struct st_async_request *request,
                                struct st_async_tree *tree, struct st_error *err)
 {
     struct st_target *target = process->target;
-    if (target->arch && (!target->arch->convention || target->arch->word_size < sizeof(uint64_t))) {
+    if (target->arch && !target->arch->convention) {
         return st_fail(err, "futures cannot be read on %s", target->arch->name);
     }
 
     /* The first update reads the debug data, and a running process's heaps grow meanwhile. */
-    if (target->is_running && !process->has_indexes && !update_mappings(process, err)) {
-        return false;
-    }
-    if (!update_mappings(process, err)) {
+    struct process_snapshot self = {
+        .process = process, .target = target, .request = request, .tree = tree, .err = err};
+    if ((target->is_running && !process->has_indexes && !update_mappings(&self)) ||
+        !update_mappings(&self)) {
         return false;
     }
     process->has_indexes = true;
 
-    struct process_snapshot self = {.target = target, .request = request, .tree = tree};
-    self.input = (struct st_snapshot_input){
-        .unwind = st_target_unwind_view(target),
-        .rust = {st_target_memory(target), BLOCK_SIZE},
-        .scan_hits = target->procfs ? &self.scan_hits : NULL,
-    };
+    self.input.unwind = st_target_unwind_view(target);
     self.input.unwind.checks_all_calls = target->core != NULL;
-    st_async_mapped_describe(&process->mapped, &self.input);
+    self.input.rust.block_size = BLOCK_SIZE;
+    read_from_copy(&self, false);
+    unsigned jobs = self.input.rust.modules[0].index->module->settings->jobs;
+    st_frozen_init(&self.frozen, target, jobs ?: st_processor_count());
 
-    bool ok = warm_up(process, &self, err) && take_snapshot(&self, err);
+    bool ok = take_snapshot(&self);
+    if (ok) {
+        tree->target = st_arena_string(&tree->arena, st_slice_of(target->name));
+    }
+    st_frozen_free(&self.frozen);
     st_vec_free(&self.threads);
+    st_vec_free(&self.touched);
     st_vec_free(&self.scan_hits);
     return ok;
 }

@@ -9,6 +9,9 @@ struct st_async_process;
 
 /* It owns the target. NULL gives NULL, so that a failure to open one passes through. */
 struct st_async_process *st_async_process_new(struct st_target *target);
+
+/* Takes the debug data of a mapped file from this copy of its build, which must outlive it. */
+void st_async_process_use(struct st_async_process *process, struct st_module *module);
 void st_async_process_free(struct st_async_process *process);
 
 struct st_async_request {
@@ -17,13 +20,15 @@ struct st_async_request {
     bool wants_locals;
     bool stops_once; /* a thread waits for the stop, and an earlier one would let it go */
 
-    /* Optional: runs while a process stands still, before it is read. It may change the above. */
+    /* Optional: runs at each stop of a process that it is read at. It may change the above. */
     void (*on_stop)(struct st_async_request *request);
     void *context;
+
+    uint64_t resumed_ns; /* set to when the last of those stops ended, by st_event_clock_ns */
 };
 
 /*
- * Fills the tree and its `target`; `process` must outlive it. It fails as st_target_refresh does,
+ * Fills an empty tree and its `target`; `process` must outlive it. It fails as st_target_refresh does,
  * and as st_rust_index_open does if no mapped file has the debug data of Rust.
  */
 bool st_async_process_snapshot(struct st_async_process *process, struct st_async_request *request,

@@ -39,15 +39,6 @@ static void end(struct st_snapshot *self)
     st_buffer_free(&self->text);
 }
 
-void st_async_warm_up(const struct st_snapshot_input *input)
-{
-    struct st_snapshot self;
-    begin(&self, input, NULL);
-    st_unwind_threads(&self);
-    st_queue_variables(&self);
-    end(&self);
-}
-
 static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
 {
     for (uint32_t i = 0; i < self->input->thread_count; i++) {
@@ -215,5 +206,6 @@ void st_async_snapshot(const struct st_snapshot_input *input, struct st_async_tr
     begin(&self, input, tree);
     walk(&self, input->scan_hits ? input->scan_hits : &scan_hits);
     st_write_tree(&self);
+    st_add_untyped_tasks(&self, input->scan_hits ? input->scan_hits : &scan_hits);
     end(&self);
 }

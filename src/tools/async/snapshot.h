@@ -41,6 +41,7 @@ struct st_snapshot_input {
 
     /* Optional: what st_async_search has found in the ranges, which are then not read again. */
     const st_u64s *scan_hits;
+    unsigned scan_jobs; /* above 1 only if any thread may read the memory */
 
     bool is_process; /* and no kernel, bare machine or guest behind a stub */
     bool wants_locals;
@@ -51,9 +52,6 @@ struct st_snapshot_input {
  * target may run meanwhile, since a snapshot checks each again.
  */
 void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits);
-
-/* Reads the debug data for the threads' stacks and the statics, so that a snapshot is quicker. */
-void st_async_warm_up(const struct st_snapshot_input *input);
 
 /*
  * Appends the target's roots to the tree, and its findings. The indexes must outlive the tree.

@@ -14,7 +14,7 @@ static const struct st_option options[] = {
     {"pid", 0, "PID", "a running process, which is stopped while its futures are read",
      ST_NUMBER(pid, 1, INT32_MAX)},
     {"core", 0, "FILE", "a core file", ST_STRING(core), .is_input = true},
-    {"exe", 0, "FILE", "the core's program, if it has moved; or a program of the remote machine",
+    {"exe", 0, "FILE", "the program, if it has moved or runs stripped; or a program of the remote machine",
      ST_LIST(async.exes, ST_MOST_TRACED_FILES)},
     {ST_GROUP(async, st_async_options)},
     {0},
@@ -24,9 +24,23 @@ static bool show_local(struct st_cli *cli, struct async_tree_args *args)
 {
     struct st_async_args *async = &args->async;
     const char *exe = async->exes.count ? async->exes.items[0] : NULL;
+    struct st_cached *file = NULL;
+    struct st_module *module = NULL;
+    if (exe && args->pid) {
+        file = st_cache_open(&cli->symbolizer->cache, exe, &cli->err);
+        module = file ? st_cached_module(file, &cli->err) : NULL;
+        if (!module) {
+            st_cache_release(file, false);
+            return false;
+        }
+    }
+
     struct st_async_process *process = st_async_process_new(
         args->core ? st_target_open_core(cli->symbolizer, args->core, exe, &cli->err)
                    : st_target_open_process(cli->symbolizer, args->pid, NULL, &cli->err));
+    if (process && module) {
+        st_async_process_use(process, module);
+    }
     struct st_async_request request = {.wants_locals = async->request.wants_locals};
     struct st_async_tree tree;
     st_async_tree_init(&tree);
@@ -34,6 +48,7 @@ static bool show_local(struct st_cli *cli, struct async_tree_args *args)
               async->request.take(async, &tree, &cli->err);
     st_async_tree_free(&tree);
     st_async_process_free(process);
+    st_cache_release(file, false);
     return ok;
 }
 
@@ -48,9 +63,8 @@ static bool run(struct st_cli *cli)
         cli->operand_count > 0) {
         return st_cli_usage(cli, "name one target, with --pid, --core or --remote");
     }
-    if ((args.core && async->exes.count > 1) || (args.pid && async->exes.count > 0)) {
-        return st_cli_usage(
-            cli, "a core takes one --exe, and a process none; --symbol-path finds other files");
+    if (!async->remote.address && async->exes.count > 1) {
+        return st_cli_usage(cli, "give one --exe; --symbol-path finds other files");
     }
 
     return st_async_open(cli, async) &&

@@ -287,7 +287,10 @@ void st_name_frames(struct st_snapshot *self, uint32_t first, uint32_t end)
         const struct st_machine_frame *machine = &self->machine_frames.items[frame->machine_frame];
         uint64_t elf_addr = st_frame_lookup_pc(&machine->frame) - machine->code.bias;
         struct symtrail_result result;
-        if (machine->code.module && st_rust_lines_at(machine->code.module, elf_addr, &result)) {
+        struct st_module *module = machine->module && machine->code.module
+                                       ? machine->module->index->module
+                                       : machine->code.module;
+        if (module && st_rust_lines_at(module, elf_addr, &result)) {
             name_frame(frame, &result);
             frame->is_users =
                 !st_rust_is_library(machine->module ? machine->module->index : NULL, frame->file);

@@ -2,7 +2,10 @@
  * Scanning memory for the tasks that no variable leads to, as in optimized code or behind a raw
  * pointer. Memory is full of stale copies, so each hit is checked before it counts.
  */
+#include "base/parallel.h"
+#include "base/sort.h"
 #include "rust/names.h"
+#include "rust/runtimes/untyped.h"
 #include "rust/runtimes/embassy.h"
 #include "tools/async/snapshot/state.h"
 
@@ -16,12 +19,16 @@ enum {
 };
 
 struct heap_scan {
-    struct st_value_reader reader;
-    st_u64s *scan_hits;
-    struct st_map known_words;
+    st_address_ranges chunks;
+    atomic_size_t next_chunk;
     struct st_address_range modules; /* it covers them all */
     unsigned word_size;
     bool seeks_boxes;
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct st_value_reader reader;
+    st_u64s *scan_hits;
+    struct st_map known_words;
 };
 
 static bool is_future_vtable(const struct st_rust_target *target, uint64_t word)
@@ -38,7 +45,8 @@ static void consider(struct heap_scan *scan, uint64_t runtime_addr, uint64_t wor
     uint64_t known = st_map_get(&scan->known_words, word);
     if (!known && st_module_holding(&scan->reader.target, word)) {
         bool is_hit = (scan->seeks_boxes && is_future_vtable(&scan->reader.target, word)) ||
-                      st_task_layout_of(&scan->reader, word);
+                      st_task_layout_of(&scan->reader, word) ||
+                      st_is_untyped_vtable(&scan->reader, word);
         known = is_hit ? HIT : NO_HIT;
         st_must(st_map_put(&scan->known_words, word, known));
     }
@@ -56,75 +64,90 @@ static bool scan_chunk(struct heap_scan *scan, uint64_t start, size_t size, uint
     const uint64_t span = scan->modules.end - low;
     const unsigned step = scan->word_size;
     const uint64_t mask = UINT64_MAX >> (64 - 8 * step);
+    ST_AUTO_FREE st_u32s offsets = {0};
     for (size_t at = 0; at + step <= size; at += step) {
-        uint64_t word = st_load64(bytes + at, false) & mask;
-        if (ST_UNLIKELY(word - low < span)) {
-            consider(scan, start + at, word);
+        if (ST_UNLIKELY((st_load64(bytes + at, false) & mask) - low < span)) {
+            st_vec_add(&offsets, (uint32_t)at);
         }
     }
+
+    pthread_mutex_lock(&scan->lock);
+    ST_VEC_EACH (at, &offsets) {
+        consider(scan, start + *at, st_load64(bytes + *at, false) & mask);
+    }
+    pthread_mutex_unlock(&scan->lock);
     return true;
 }
 
-static void scan_range(struct heap_scan *scan, struct st_address_range range, uint8_t *bytes)
+static void scan_chunks(void *context)
+{
+    struct heap_scan *scan = context;
+    ST_AUTO_FREE uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
+    for (size_t i; (i = scan->next_chunk++) < scan->chunks.count;) {
+        uint64_t start = scan->chunks.items[i].start;
+        uint64_t size = scan->chunks.items[i].end - start;
+        bool is_read = scan_chunk(scan, start, size, bytes);
+        for (uint64_t part = 0; !is_read && size > PAGE && part < size; part += PAGE) {
+            scan_chunk(scan, start + part, st_min(size - part, PAGE), bytes);
+        }
+    }
+}
+
+static void add_range(struct heap_scan *scan, struct st_address_range range)
 {
     for (uint64_t at = st_align_up(range.start, scan->word_size), size; at < range.end;
          at += size) {
         size = st_min(range.end - at, CHUNK);
-        bool is_read = scan_chunk(scan, at, size, bytes);
-        for (uint64_t part = 0; !is_read && size > PAGE && part < size; part += PAGE) {
-            scan_chunk(scan, at + part, st_min(size - part, PAGE), bytes);
-        }
+        st_vec_add(&scan->chunks, (struct st_address_range){at, at + size});
     }
 }
 
-static void scan_statics(struct heap_scan *scan, const struct st_rust_module *module,
-                         uint8_t *bytes)
+static void add_statics(struct heap_scan *scan, const struct st_rust_module *module)
 {
-    ST_AUTO_FREE st_address_ranges pools = {0};
-    if (st_embassy_list_pools(&scan->reader.target.memory, module, &pools)) {
-        ST_VEC_EACH (pool, &pools) {
-            scan_range(scan, *pool, bytes);
-        }
-        return;
-    }
-
     const struct st_elf *elf = module->index->module->elf;
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
         uint64_t start = segment->elf_addr + module->bias;
         if (segment->type == PT_LOAD && (segment->flags & PF_W)) {
-            scan_range(scan, (struct st_address_range){start, start + segment->memory_size}, bytes);
+            add_range(scan, (struct st_address_range){start, start + segment->memory_size});
         }
     }
 }
 
 void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits)
 {
-    struct heap_scan scan = {.scan_hits = scan_hits, .modules = {UINT64_MAX}};
+    struct heap_scan scan = {
+        .scan_hits = scan_hits, .modules = {UINT64_MAX}, .lock = PTHREAD_MUTEX_INITIALIZER};
     scan.seeks_boxes = input->range_count > 0 && input->rust.libc_data.end > 0;
-    if (input->rust.module_count == 0 || (!scan.seeks_boxes && !st_may_have_tasks(&input->rust))) {
-        return;
-    }
+    bool may_find = scan.seeks_boxes || st_may_have_tasks(&input->rust);
     for (size_t i = 0; i < input->rust.module_count; i++) {
         const struct st_rust_module *module = &input->rust.modules[i];
         scan.modules.start = st_min(scan.modules.start, module->index->extent.start + module->bias);
         scan.modules.end = st_max(scan.modules.end, module->index->extent.end + module->bias);
         scan.word_size = module->index->word_size;
+        may_find |= st_has_untyped_tasks(module->index);
+    }
+    if (input->rust.module_count == 0 || !may_find) {
+        return;
     }
 
-    ST_AUTO_FREE uint8_t *bytes = st_xnew_array(uint8_t, CHUNK + ST_SLACK);
-    st_value_reader_init(&scan.reader, input->rust);
     for (size_t i = 0; i < input->range_count; i++) {
-        scan_range(&scan, input->ranges[i], bytes);
+        add_range(&scan, input->ranges[i]);
     }
     for (size_t i = 0; input->range_count == 0 && i < input->rust.module_count; i++) {
-        scan_statics(&scan, &input->rust.modules[i], bytes);
+        add_statics(&scan, &input->rust.modules[i]);
+    }
+    st_value_reader_init(&scan.reader, input->rust);
+    st_run_parallel(st_max(input->scan_jobs, 1U), scan_chunks, &scan);
+    if (input->scan_jobs > 1) {
+        st_sort_unique(scan_hits);
     }
     st_value_reader_free(&scan.reader);
     st_map_free(&scan.known_words);
+    st_vec_free(&scan.chunks);
 }
 
-static const struct st_async_stack *stack_around(const struct st_snapshot *self, uint64_t addr)
+const struct st_async_stack *st_stack_around(const struct st_snapshot *self, uint64_t addr)
 {
     for (size_t i = 0; i < self->input->thread_count; i++) {
         if (addr >= self->stacks[i].bottom && addr < self->stacks[i].live.end) {
@@ -144,7 +167,7 @@ void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits
 {
     ST_VEC_EACH (hit, scan_hits) {
         const struct st_task_layout *layout = st_task_layout_of(&self->reader, word_at(self, *hit));
-        if (layout && !stack_around(self, *hit)) {
+        if (layout && !st_stack_around(self, *hit)) {
             st_propose_task(self, *hit - layout->type_word.offset, true);
         }
     }
@@ -152,7 +175,7 @@ void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits
 
 static bool is_live(struct st_snapshot *self, uint64_t runtime_addr)
 {
-    const struct st_async_stack *stack = stack_around(self, runtime_addr);
+    const struct st_async_stack *stack = st_stack_around(self, runtime_addr);
     return stack ? runtime_addr >= stack->live.start
                  : st_malloc_around(&self->reader.malloc, runtime_addr) != ST_CHUNK_FREE;
 }

@@ -245,7 +245,11 @@ bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit
 void st_queue_task_links(struct st_snapshot *self, const struct st_root_candidate *task);
 void st_note_task_handles(struct st_snapshot *self);
 
+/* untyped.c */
+void st_add_untyped_tasks(struct st_snapshot *self, const st_u64s *scan_hits);
+
 /* heap_scan.c */
+const struct st_async_stack *st_stack_around(const struct st_snapshot *self, uint64_t addr);
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits);
 void st_propose_scanned_boxes(struct st_snapshot *self, const st_u64s *scan_hits);
 

@@ -72,6 +72,15 @@ static bool find_way_in(struct held_search *search, const struct st_function *ho
     return poll->is_known;
 }
 
+/* Drop glue that does nothing is not worth a probe, which costs most on a return. */
+static bool is_return(const struct st_functions *functions, uint64_t elf_addr)
+{
+    ST_AUTO_FREE st_instructions code = {0};
+    st_machine_code_decode(functions->code, (struct st_address_range){elf_addr, elf_addr + 1},
+                           &code);
+    return code.count > 0 && code.items[0].flow == ST_FLOW_RETURN;
+}
+
 /* False if the function's polls in this holder cannot all be seen. */
 static bool add_holder(struct held_search *search, const struct st_await *await)
 {
@@ -98,6 +107,10 @@ static bool add_holder(struct held_search *search, const struct st_await *await)
                             .has_starts = poll.is_avoidable};
     ST_VEC_EACH (probe, &own) {
         ok &= !probe->wants_caller; /* its code may be that of another holder too */
+        if (probe->role == ST_PROBE_DROP && is_return(functions, probe->elf_addr)) {
+            search->coverage.drops = false;
+            continue;
+        }
         held.elf_addr = probe->elf_addr;
         held.role = probe->role;
         held.future = probe->future;

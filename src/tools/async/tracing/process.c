@@ -11,6 +11,7 @@
 #include "procfs/host.h"
 #include "target/inferior.h"
 #include "target/signals.h"
+#include "tools/async/mapped.h"
 #include "tools/async/process.h"
 #include "tools/async/tracing/loop.h"
 #include "tools/async/tracing/timeline.h"
@@ -64,11 +65,16 @@ static bool read_memory(struct process_trace *trace, struct st_async_tree *tree,
     if (!trace->process) {
         trace->process = st_async_process_new(
             st_target_open_process(tracer->symbolizer, (pid_t)trace->inferior.pid, NULL, err));
+        for (size_t i = 0; trace->process && i < tracer->programs.count; i++) {
+            if (tracer->programs.items[i].running) {
+                st_async_process_use(trace->process, tracer->programs.items[i].module);
+            }
+        }
     }
     if (!trace->process || !st_async_process_snapshot(trace->process, &request, tree, err)) {
         return false;
     }
-    uint64_t pause_ns = st_event_clock_ns() - trace->paused_ns;
+    uint64_t pause_ns = request.resumed_ns - trace->paused_ns;
     st_tracer_annotate(tracer, trace->paused_ns, tree);
     st_instances_note_pause(tracer->instances, pause_ns);
     return true;
@@ -224,16 +230,36 @@ static bool find_command(const char *name, struct st_path *path, struct st_error
     return strchr(name, '/') || st_fail_as(err, ENOENT, "cannot run %s: it is not in PATH", name);
 }
 
+static bool find_executable(const char *command, uint32_t pid, struct st_path *path,
+                            struct st_error *err)
+{
+    return command ? find_command(command, path, err) : st_path_format(path, "/proc/%u/exe", pid);
+}
+
+/* Probes are set on a file, so they must go on the copy that runs. */
+static void find_running_copy(struct st_tracer *tracer, struct st_traced_program *program,
+                              const char *command, uint32_t pid)
+{
+    struct st_path path;
+    struct st_error ignored;
+    struct st_cached *file = find_executable(command, pid, &path, &ignored)
+                                 ? open_file(tracer, path.text, path.text, &ignored)
+                                 : NULL;
+    struct st_module *module = file ? st_cached_module(file, &ignored) : NULL;
+    if (module && module->elf && st_async_is_same_build(module->elf, program->module->elf)) {
+        program->running = file;
+    } else {
+        st_cache_release(file, false);
+    }
+}
+
 static bool add_executable(struct st_tracer *tracer, const char *command, uint32_t pid,
                            struct st_error *err)
 {
     struct st_path path;
     char name[PATH_MAX] = {0};
-    if (command && !find_command(command, &path, err)) {
+    if (!find_executable(command, pid, &path, err)) {
         return false;
-    }
-    if (!command) {
-        st_path_format(&path, "/proc/%u/exe", pid);
     }
     bool is_named = !command && readlink(path.text, name, sizeof name - 1) > 0;
     struct st_cached *cached = open_file(tracer, path.text, is_named ? name : path.text, err);
@@ -306,6 +332,9 @@ static bool prepare_tracer(struct st_tracer *tracer, const struct st_trace_reque
     for (size_t i = 0; ok && i < request->file_count; i++) {
         struct st_cached *cached = open_file(tracer, request->files[i], request->files[i], err);
         ok = cached && add_once(tracer, cached, err);
+        if (ok && !st_vec_last(&tracer->programs)->running) {
+            find_running_copy(tracer, st_vec_last(&tracer->programs), command, process->pid);
+        }
     }
     st_tracer_begin_run(tracer, request->blocking_ns);
     ok = ok && plan(tracer, request, process->wants_wakes, err);

@@ -13,6 +13,7 @@ void st_tracer_free(struct st_tracer *tracer)
     st_tracer_end_run(tracer);
     ST_VEC_EACH (program, &tracer->programs) {
         st_functions_close(program->functions);
+        st_cache_release(program->running, false);
         st_cache_release(program->file, true);
     }
     st_vec_free(&tracer->programs);

@@ -13,6 +13,7 @@
 struct st_traced_program {
     struct st_cached *file;
     struct st_module *module;
+    struct st_cached *running;      /* a stripped copy that the process runs instead; or NULL */
     struct st_functions *functions; /* NULL until they are read; only then is it traced */
     struct st_plan *plan;           /* or NULL */
     struct st_map triggers;         /* by ELF address: a bit for each trigger there */

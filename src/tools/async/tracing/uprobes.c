@@ -310,17 +310,24 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
     return ok;
 }
 
+static const struct st_elf *elf_that_runs(const struct st_traced_program *program)
+{
+    struct st_error ignored;
+    return (program->running ? st_cached_module(program->running, &ignored) : program->module)->elf;
+}
+
 /* Lists the first entry at each of the program's addresses: its file offset, and its index. */
 static bool list_offsets(const struct st_uprobes *uprobes, const struct st_traced_program *program,
                          st_u64s *offsets, st_u64s *cookies, struct st_error *err)
 {
+    const struct st_elf *elf = elf_that_runs(program);
     for (size_t i = 0; i < uprobes->entries.count; i++) {
         const struct uprobe_entry *entry = &uprobes->entries.items[i];
         uint64_t offset;
         if (entry->program != program || (i > 0 && is_followed(uprobes, entry - 1))) {
             continue;
         }
-        if (!st_elf_offset_of_addr(program->module->elf, entry->elf_addr, &offset)) {
+        if (!st_elf_offset_of_addr(elf, entry->elf_addr, &offset)) {
             return st_fail(err, "%s: its code is not in the file", program->module->path);
         }
         st_vec_add(offsets, offset);
@@ -338,7 +345,7 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid,
 
     /* The file that we have read, whatever has its name by now. */
     struct st_path path;
-    int fd = ok ? st_file_dup(program->module->file, err) : -1;
+    int fd = ok ? st_file_dup(elf_that_runs(program)->file, err) : -1;
     ok = fd >= 0;
     st_path_format(&path, "/proc/self/fd/%d", fd);
     struct link_request request = {
