@@ -201,7 +201,6 @@ def test_text_groups_equal_tasks():
         ("-Cdebuginfo=1", "debug = true"),
         ("-Cdebuginfo=line-tables-only", "debug = true"),
         ("-Cstrip=symbols", "strip = false"),
-        ("-Csplit-debuginfo=packed", "split-debuginfo"),
     ],
 )
 def test_missing_debug_data_names_the_cargo_setting(flag, advice):

@@ -138,7 +138,7 @@ void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits)
         add_statics(&scan, &input->rust.modules[i]);
     }
     st_value_reader_init(&scan.reader, input->rust);
-    st_run_parallel(st_max(input->scan_jobs, 1U), scan_chunks, &scan);
+    st_run_parallel(input->scan_jobs ?: 1, scan_chunks, &scan);
     if (input->scan_jobs > 1) {
         st_sort_unique(scan_hits);
     }
