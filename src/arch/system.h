@@ -22,9 +22,20 @@ struct st_translation {
     uint64_t physical_addr;
     bool is_user;
     bool is_writable;
+    bool is_executable;
 };
 
 typedef bool st_physical_reader(void *context, uint64_t physical_addr, void *to, size_t size);
+
+/* A listing of the pages that user mode may execute. */
+struct st_code_listing {
+    st_physical_reader *read;
+    void (*add_page)(void *context, uint64_t runtime_addr, uint64_t physical_addr);
+    void *read_context;
+    void *context;
+    size_t tables_left;
+    size_t pages_left;
+};
 
 /* Whether a hart is in the assembly between user mode and the code above it. */
 enum st_trap_phase {
@@ -70,12 +81,27 @@ struct st_system_arch {
     uint8_t fewest_levels;  /* of page tables */
     uint8_t most_levels;
 
+    /* GDB's name for the register in which a kernel keeps a pointer while user code runs. */
+    const char *scratch_name;
+
+    /* The DWARF number of the general register that a kernel's source would call so; or -1. */
+    int (*register_named)(struct st_slice name);
+
     /* Decodes a value of the register that selects the tables. False if its mode is unknown. */
     bool (*tables_of)(uint64_t value, unsigned word_bits, struct st_page_tables *tables);
 
     /* False if the address is not mapped, or an entry cannot be read. */
     bool (*translate)(struct st_page_tables tables, uint64_t runtime_addr, st_physical_reader *read,
                       void *context, struct st_translation *translation);
+
+    /* False if the memory cannot be page tables. Some pages may have been added even so. */
+    bool (*list_user_code)(struct st_page_tables tables, struct st_code_listing *listing);
+
+    /* The offset of the kernel's next return from a trap, from `offset` on; or the code's size. */
+    size_t (*next_trap_return)(const uint8_t *code, size_t size, size_t offset);
+
+    /* For a hart at such an instruction: whether it goes to user mode, and to which address. */
+    bool (*resumes_user)(const struct st_trap_query *query, uint64_t *pc);
 
     /* Unless the result is ST_TRAP_NONE, replaces the hart's registers by what is known of the
      * user's. */

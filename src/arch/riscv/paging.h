@@ -21,3 +21,6 @@ bool st_rv_tables_of(uint64_t satp, unsigned xlen, struct st_page_tables *tables
 /* False if the address is not mapped, or an entry cannot be read. */
 bool st_rv_translate(struct st_page_tables tables, uint64_t runtime_addr, st_physical_reader *read,
                      void *context, struct st_translation *translation);
+
+/* See st_system_arch.list_user_code. On RV64 it leaves out the upper half, which kernels take. */
+bool st_rv_list_user_code(struct st_page_tables tables, struct st_code_listing *listing);

@@ -7,6 +7,7 @@
 #include "arch/riscv/decode.h"
 
 enum {
+    S0 = 8,
     A1 = 11,
     A7 = 17,
     S11 = 27,
@@ -69,6 +70,15 @@ static bool read_plt_entry_32(struct st_cursor in, struct st_plt_entry *entry)
     return is_entry;
 }
 
+/* addi of sp or s0. Its compressed forms are the same for both widths. */
+static bool takes_stack_address(uint64_t code, unsigned *base, int64_t *offset)
+{
+    struct st_rv_instruction op = st_rv_decode((uint32_t)code, 64);
+    *base = op.rs1;
+    *offset = op.immediate;
+    return op.name && strcmp(op.name, "addi") == 0 && (op.rs1 == ST_RV_SP || op.rs1 == S0);
+}
+
 static unsigned breakpoint_kind(uint8_t first_byte)
 {
     return st_rv_size(first_byte);
@@ -122,6 +132,7 @@ const struct st_arch st_arch_riscv64 = {
     .call_before = call_before_64,
     .read_plt_entry = read_plt_entry_64,
     .read_instruction = st_riscv64_instruction,
+    .takes_stack_address = takes_stack_address,
     .record_offset = -16,
     .decode = st_riscv64_effects,
 
@@ -142,6 +153,7 @@ const struct st_arch st_arch_riscv32 = {
     .call_before = call_before_32,
     .read_plt_entry = read_plt_entry_32,
     .read_instruction = st_riscv32_instruction,
+    .takes_stack_address = takes_stack_address,
     .record_offset = -8,
     .decode = st_riscv32_effects,
 };

@@ -1,6 +1,7 @@
 /* Traps, as the RISC-V privileged specification has them and as kernels handle them. */
 #include "arch/riscv/decode.h"
 #include "arch/riscv/paging.h"
+#include "arch/riscv/registers.h"
 
 #define MOST_STEPS 4096 /* instructions, over all paths through a trap's entry or return */
 #define MOST_FORKS 32   /* of those paths */
@@ -11,6 +12,7 @@
 #define NEARBY 8 /* words before and after them, where the pc may be */
 #define STACK_ALIGNMENT 16
 #define ECALL 0x73
+#define SRET 0x10200073
 #define THREAD_POINTER 4
 
 enum {
@@ -241,6 +243,30 @@ static bool returns_to_user(struct st_call_scan *scan, uint64_t entry, uint64_t 
     return false;
 }
 
+static size_t next_trap_return(const uint8_t *code, size_t size, size_t offset)
+{
+    for (; offset + sizeof(uint32_t) <= size; offset += st_rv_size(code[offset])) {
+        if (st_load32(code + offset, false) == SRET) {
+            return offset;
+        }
+    }
+    return size;
+}
+
+static bool resumes_user(const struct st_trap_query *query, uint64_t *pc)
+{
+    uint64_t status;
+    return query->read_register(query->context, supervisor.status, &status) &&
+           !(status & supervisor.previous_privilege) &&
+           query->read_register(query->context, supervisor.pc, pc);
+}
+
+static int register_named(struct st_slice name)
+{
+    int number = st_rv_find_register(name);
+    return number < ST_REGISTER_COUNT ? number : -1;
+}
+
 static bool is_code(const struct st_memory *code, uint64_t runtime_addr)
 {
     uint8_t byte;
@@ -295,8 +321,13 @@ const struct st_system_arch st_system_riscv32 = {
     .thread_pointer = THREAD_POINTER,
     .fewest_levels = 2, /* Sv32 */
     .most_levels = 2,
+    .scratch_name = "sscratch",
+    .register_named = register_named,
     .tables_of = st_rv_tables_of,
     .translate = st_rv_translate,
+    .list_user_code = st_rv_list_user_code,
+    .next_trap_return = next_trap_return,
+    .resumes_user = resumes_user,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,
     .find_trap_frame = find_trap_frame,
@@ -306,8 +337,13 @@ const struct st_system_arch st_system_riscv64 = {
     .thread_pointer = THREAD_POINTER,
     .fewest_levels = 3, /* Sv39 to Sv57 */
     .most_levels = 5,
+    .scratch_name = "sscratch",
+    .register_named = register_named,
     .tables_of = st_rv_tables_of,
     .translate = st_rv_translate,
+    .list_user_code = st_rv_list_user_code,
+    .next_trap_return = next_trap_return,
+    .resumes_user = resumes_user,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,
     .find_trap_frame = find_trap_frame,
