@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/must.h"
+#include "rust/inlined_calls.h"
 #include "rust/inlined_polls.h"
 #include "rust/merged_polls.h"
 
@@ -199,10 +200,10 @@ static void add_entries(const struct st_functions *functions, const struct st_fu
     for (uint32_t at = function->first_body; at != ST_NO_BODY;) {
         const struct st_body *body = &functions->bodies.items[at];
         search.coverage.counts = true;
-        if (body->is_inlined) {
+        if (body->is_inlined && function->kind == ST_FUNCTION_ASYNC) {
             st_machine_code_decode(functions->code, body->host, &search.code);
             add_inlined(&search, body);
-        } else {
+        } else if (!body->is_inlined) {
             add(&search, ST_PROBE_ENTER, body->host.start, (struct st_probe){0});
         }
         *is_complete &= search.coverage.counts;
@@ -217,12 +218,33 @@ static void add_entries(const struct st_functions *functions, const struct st_fu
     st_vec_free(&search.code);
 }
 
+/* Those of an async function are its polls, which add_inlined finds. */
+static bool has_inlined_calls(const struct st_functions *functions,
+                              const struct st_function *function)
+{
+    const struct st_body *bodies = functions->bodies.items;
+    bool is_inlined = false;
+    for (uint32_t at = function->first_body; at != ST_NO_BODY; at = bodies[at].next) {
+        is_inlined |= bodies[at].is_inlined;
+    }
+    return is_inlined && function->kind != ST_FUNCTION_ASYNC;
+}
+
 void st_probes_entries(const struct st_functions *functions, const char *name, st_u64s *elf_addrs,
                        bool *is_complete)
 {
+    const struct st_function *searched = NULL; /* one search serves all instantiations */
     ST_VEC_EACH (function, &functions->all) {
-        if (st_function_is_called(function, name)) {
-            add_entries(functions, function, elf_addrs, is_complete);
+        if (!st_function_is_called(function, name)) {
+            continue;
+        }
+        add_entries(functions, function, elf_addrs, is_complete);
+        if (has_inlined_calls(functions, function) &&
+            (!searched || searched->name != function->name || searched->line != function->line)) {
+            size_t count = elf_addrs->count;
+            st_inlined_call_entries(functions, function, elf_addrs);
+            *is_complete &= elf_addrs->count > count;
+            searched = function;
         }
     }
 }
