@@ -1,6 +1,6 @@
 //! Runs tasks on all harts, from one queue.
 
-use alloc::{boxed::Box, collections::VecDeque, sync::Arc, task::Wake, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, sync::Arc, task::Wake};
 use core::future::Future;
 use core::pin::Pin;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -9,12 +9,17 @@ use core::task::{Context, Poll, Waker};
 use crate::lock::Lock;
 use crate::machine;
 
+#[cfg_attr(feature = "intrusive", path = "executor/intrusive.rs")]
+#[cfg_attr(not(feature = "intrusive"), path = "executor/owned.rs")]
+mod all_tasks;
+
 struct Task {
     future: Lock<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>,
     polls: AtomicUsize,
+    #[cfg(feature = "intrusive")]
+    next: all_tasks::Link,
 }
 
-static TASKS: Lock<Vec<Arc<Task>>> = Lock::new(Vec::new());
 static READY: Lock<VecDeque<Arc<Task>>> = Lock::new(VecDeque::new());
 
 /// The polls that are queued or under way.
@@ -49,8 +54,10 @@ pub fn spawn(future: impl Future<Output = ()> + Send + 'static) {
     let task = Arc::new(Task {
         future: Lock::new(Some(Box::pin(future))),
         polls: AtomicUsize::new(0),
+        #[cfg(feature = "intrusive")]
+        next: all_tasks::Link::default(),
     });
-    TASKS.with(|tasks| tasks.push(task.clone()));
+    all_tasks::add(task.clone());
     task.wake();
 }
 
@@ -69,10 +76,7 @@ pub fn run() -> ! {
 
 /// For each task, in the order in which they were spawned.
 pub fn poll_counts() -> impl Iterator<Item = usize> {
-    TASKS
-        .with(|tasks| tasks.clone())
-        .into_iter()
-        .map(|task| task.polls.load(SeqCst))
+    all_tasks::poll_counts().into_iter()
 }
 
 pub struct Yield {

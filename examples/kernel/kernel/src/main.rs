@@ -1,6 +1,7 @@
 //! A small kernel for QEMU's `virt` machine, in which each user process is driven by a future.
 #![no_std]
 #![no_main]
+#![cfg_attr(any(feature = "table", feature = "threads"), allow(dead_code))]
 
 extern crate alloc;
 
@@ -32,13 +33,21 @@ async fn init() {
 extern "C" fn start(hart: usize) -> ! {
     static IS_SET_UP: AtomicBool = AtomicBool::new(false);
     if hart == 0 {
+        #[cfg(not(any(feature = "table", feature = "threads")))]
         executor::spawn(init());
+        #[cfg(feature = "table")]
+        executor::spawn(process::table::init());
+        #[cfg(feature = "threads")]
+        process::threads::spawn_all();
         IS_SET_UP.store(true, Ordering::Release);
     }
     while !IS_SET_UP.load(Ordering::Acquire) {
         machine::nap();
     }
     machine::set_satp(paging::AddressSpace::new().satp());
+    #[cfg(feature = "threads")]
+    process::threads::run();
+    #[cfg(not(feature = "threads"))]
     executor::run()
 }
 

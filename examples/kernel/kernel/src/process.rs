@@ -124,3 +124,8 @@ pub async fn run_process(mut process: Process) {
         yield_now().await;
     }
 }
+
+#[cfg(feature = "table")]
+pub mod table;
+#[cfg(feature = "threads")]
+pub mod threads;
