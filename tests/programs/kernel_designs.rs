@@ -1,15 +1,15 @@
 //! Other ways to own and run a process, for the example kernel. tests/support/kernel.py makes this
-//! a module of its process.rs. A byte that QEMU puts in memory chooses one.
+//! a module of its process.rs. A word that QEMU puts in memory chooses one by its low byte.
 use core::future::{pending, Future};
 use core::hint::black_box;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, RawWakerVTable, Waker};
 
 use super::*;
 use crate::executor::spawn;
 use crate::loader;
 
-const CHOICE: *const u8 = 0x83ff_f000_usize as _;
+const CHOICE: *const usize = 0x83ff_f000_usize as _;
 const STACK: core::ops::Range<usize> = 0x7fff_c000..0x8000_0000;
 const TURNS_TO_LIVE: usize = 12;
 
@@ -122,9 +122,49 @@ async fn drive_unseen(hidden: usize, is_killed: bool) {
     }
 }
 
+/// A task whose waker is a bare pointer to it. It runs in the tables of a process.
+struct BareTask {
+    future: Pin<Box<dyn Future<Output = ()>>>,
+    satp: usize,
+}
+
+/// It stays empty, and only its type is of use.
+static BARE_QUEUE: core::sync::atomic::AtomicPtr<BareTask> =
+    core::sync::atomic::AtomicPtr::new(core::ptr::null_mut());
+static SLEEPERS: Lock<Vec<Waker>> = Lock::new(Vec::new());
+static BARE_VTABLE: RawWakerVTable = RawWakerVTable::new(|_| unreachable!(), drop, drop, drop);
+
+async fn sleeper(sleeps: bool) {
+    if sleeps {
+        pending::<()>().await;
+    }
+}
+
+async fn answer_later(result: usize) {
+    pending::<()>().await;
+    black_box(result);
+}
+
+fn park(satp: usize, future: impl Future<Output = ()> + 'static) {
+    let future = Box::pin(future);
+    let task = Box::leak(Box::new(BareTask { future, satp }));
+    let waker = unsafe { Waker::new((&raw const *task).cast(), &BARE_VTABLE) };
+    let _ = task.future.as_mut().poll(&mut Context::from_waker(&waker));
+    black_box((&BARE_QUEUE, task.satp));
+    SLEEPERS.with(|sleepers| sleepers.push(waker));
+}
+
+fn park_and_lose(satp: usize) {
+    park(satp, sleeper(false));
+    let nothing = Box::leak(Box::new([0_usize; 64]));
+    let waker = unsafe { Waker::new(nothing.as_ptr().cast(), &BARE_VTABLE) };
+    SLEEPERS.with(|sleepers| sleepers.push(waker));
+}
+
 pub fn start(image: &[u8]) {
     let process = Shared(Box::into_raw(Box::new(loader::load(image))));
-    let choice = unsafe { CHOICE.read_volatile() };
+    let word = unsafe { CHOICE.read_volatile() };
+    let (choice, argument) = (word as u8, word >> 8);
     if choice <= 2 || choice == 5 {
         spawn(watch(process));
     }
@@ -138,6 +178,15 @@ pub fn start(image: &[u8]) {
         6 => spawn(drive_unseen(!(process.0 as usize), true)),
         7 => spawn(drive_unseen(!(process.0 as usize), false)),
         8 => spawn(drive_in_turn(process, sibling(process, STACK.end - 1024))),
+        10..=12 => {
+            let satp = process.get().space.satp();
+            match choice {
+                10 => park(satp, sleeper(true)),
+                11 => park_and_lose(satp),
+                _ => park(satp, answer_later(argument)),
+            }
+            spawn(drive(process, usize::MAX));
+        }
         _ => {
             spawn(drive(sibling(process, STACK.start + STACK.len() / 2), usize::MAX));
             spawn(drive(process, usize::MAX));

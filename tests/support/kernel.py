@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[2]
 KERNEL = ROOT / "examples" / "kernel"
 EMBASSY = ROOT / "tests" / "programs" / "embassy_riscv"
 TOOLS = ["/usr/bin/rustc", "/usr/bin/cargo", "qemu-system-riscv64"]  # for need()
+C_SOURCES = ROOT / "tests" / "programs" / "c_kernel"
+GCC = "riscv64-unknown-elf-gcc"
 FIRST_IMAGE, IMAGE_SIZE = 0x84000000, 0x800000  # as in the kernel's loader.rs
 TIMEOUT = 120
 
@@ -39,7 +41,7 @@ class System:
 def _cargo(project: Path, xlen: int, profile: str, *flags: str) -> Path:
     """The folder with the project's programs."""
     target = f"riscv{xlen}imac-unknown-none-elf"
-    folder = ROOT / "build" / "riscv" / "".join([project.name, *flags])
+    folder = ROOT / "build" / "riscv" / "".join([project.name, *flags]).replace(" ", "+")
     folder.parent.mkdir(parents=True, exist_ok=True)
     release = ["--release"] if profile == "release" else []
     command = [str(ROOT / "scripts/riscv-cargo"), target, "build", f"--target-dir={folder}"]
@@ -59,6 +61,29 @@ def example(xlen: int = 64, profile: str = "debug", sv48: bool = False) -> Syste
     return System(xlen, folder / "kernel", (folder / "numbers", folder / "words"))
 
 
+@cache
+def variant(features: str, xlen: int = 64, profile: str = "debug") -> System:
+    """The example with features of its Cargo.toml files, such as "pie threads"."""
+    folder = _cargo(KERNEL, xlen, profile, f"--features={features}")
+    return System(xlen, folder / "kernel", (folder / "numbers", folder / "words"))
+
+
+@cache
+def in_c() -> System:
+    """A kernel and a program in C, with the example's assembly, addresses and system calls."""
+    folder = ROOT / "build" / "riscv" / "c"
+    folder.mkdir(parents=True, exist_ok=True)
+    assembly = "".join((KERNEL / f"kernel/src/{it}.s").read_text() for it in ["start", "switch"])
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        Path(work, "all.s").write_text(assembly.format(WORD=8, start="start"))
+        for name, part, more in [("kernel", "kernel", ["all.s"]), ("program", "user", [])]:
+            command = [GCC, "-g", "-nostdlib", "-ffreestanding", "-mcmodel=medany", "-mno-relax"]
+            command += [f"-T{KERNEL / part}/link.ld", f"{C_SOURCES / name}.c", *more, "-o", name]
+            subprocess.run([*command, "-Wl,--no-warn-rwx-segments"], cwd=work, check=True)
+            Path(work, name).replace(folder / name)
+    return System(64, folder / "kernel", (folder / "program",))
+
+
 DESIGNS = [  # in the order of tests/programs/kernel_designs.rs
     "shared",
     "exclusive",
@@ -70,6 +95,9 @@ DESIGNS = [  # in the order of tests/programs/kernel_designs.rs
     "unseen",
     "restarted",
     "threads",
+    "bare waker",
+    "lost waker",
+    "asynchronous call",
 ]
 
 
@@ -94,9 +122,10 @@ def _designs() -> Path:
     return _cargo(project, 64, "debug", "--package=kernel") / "kernel"
 
 
-def design(name: str) -> tuple[System, list[str]]:
+def design(name: str, argument: int = 0) -> tuple[System, list[str]]:
     """That kernel with `numbers`, and the flags that make QEMU choose one of DESIGNS."""
-    choice = f"loader,addr={FIRST_IMAGE - 4096:#x},data={DESIGNS.index(name)},data-len=1"
+    word = argument << 8 | DESIGNS.index(name)
+    choice = f"loader,addr={FIRST_IMAGE - 4096:#x},data={word},data-len=8"
     return System(64, _designs(), example().programs[:1]), ["-device", choice]
 
 

@@ -1,9 +1,5 @@
 #include "cli/shared/async.h"
 
-#include <unistd.h>
-
-#include "base/scan.h"
-
 /* The row's constant is their kind. */
 static bool add_rules(const struct st_option_use *use)
 {
@@ -47,23 +43,6 @@ const struct st_option st_async_options[] = {
     {0},
 };
 
-static bool take_settings(struct st_slice in, struct st_session_program *program)
-{
-    while (in.length) {
-        struct st_slice setting = st_scan_until(&in, ',');
-        bool is_satp = st_scan_literal(&setting, "satp=");
-        bool is_bias = !is_satp && st_scan_literal(&setting, "bias=");
-        bool is_negative = is_bias && st_scan_literal(&setting, "-");
-        uint64_t value;
-        if (!(is_satp || is_bias) || !st_scan_hex(&setting, &value) || setting.length) {
-            return false;
-        }
-        program->has_satp |= is_satp;
-        *(is_satp ? &program->satp : &program->bias) = is_negative ? -value : value;
-    }
-    return true;
-}
-
 static bool take_programs(struct st_cli *cli, struct st_option_list exes, struct st_remote *remote)
 {
     if (exes.count == 0 || exes.count > ST_COUNT(remote->programs)) {
@@ -71,15 +50,10 @@ static bool take_programs(struct st_cli *cli, struct st_option_list exes, struct
     }
     ST_VEC_EACH (exe, &exes) {
         struct st_session_program *program = &remote->programs[remote->program_count++];
+        struct st_error err;
         assert(*exe);
-        char *comma = strchr(st_base_name(st_slice_of(*exe)).text, ',');
-        *program = (struct st_session_program){.path = *exe};
-        if (comma && strchr(comma, '=') && access(*exe, F_OK) != 0) {
-            if (!take_settings(st_slice_of(comma + 1), program)) {
-                return st_cli_usage(cli, "%s: only ,bias=HEX and ,satp=HEX may follow the path",
-                                    *exe);
-            }
-            *comma = '\0';
+        if (!st_session_parse_program((char *)*exe, program, &err)) {
+            return st_cli_usage(cli, "%s", err.message);
         }
     }
     return true;

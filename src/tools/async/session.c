@@ -1,9 +1,14 @@
 #include "tools/async/session.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "base/must.h"
+#include "base/scan.h"
+#include "tools/async/guest/code_match.h"
 #include "tools/async/guest/kernel_tasks.h"
+#include "tools/async/guest/loads.h"
 #include "tools/async/guest/snapshot.h"
 
 /* The hits in a user space at which its kernel task is searched for again. */
@@ -17,12 +22,49 @@ struct st_session {
     const struct st_warner *warner;
     bool is_tracing;
     bool was_traced;
+    bool watches_loads;        /* even without tracing */
     struct st_map breakpoints; /* by runtime address: its kind, plus one */
+
+    /* For st_session_stacks. */
+    struct st_guest_space unknown_space;
+    char hart_name[32];
 };
 
 #define EACH_PROGRAM(program, session)                                                             \
     for (struct st_guest_elf *program = (session)->guest.programs;                                 \
          (program) < (session)->guest.programs + (session)->guest.program_count; (program)++)
+
+static bool take_settings(struct st_slice in, struct st_session_program *program)
+{
+    while (in.length) {
+        struct st_slice setting = st_scan_until(&in, ',');
+        bool is_satp = st_scan_literal(&setting, "satp=");
+        bool is_bias = !is_satp && st_scan_literal(&setting, "bias=");
+        bool is_negative = is_bias && st_scan_literal(&setting, "-");
+        uint64_t value;
+        if (!(is_satp || is_bias) || !st_scan_hex(&setting, &value) || setting.length) {
+            return false;
+        }
+        program->has_satp |= is_satp;
+        program->has_bias |= is_bias;
+        *(is_satp ? &program->satp : &program->bias) = is_negative ? -value : value;
+    }
+    return true;
+}
+
+bool st_session_parse_program(char *text, struct st_session_program *program, struct st_error *err)
+{
+    char *comma = strchr(st_base_name(st_slice_of(text)).text, ',');
+    *program = (struct st_session_program){.path = text};
+    if (!comma || !strchr(comma, '=') || access(text, F_OK) == 0) {
+        return true;
+    }
+    if (!take_settings(st_slice_of(comma + 1), program)) {
+        return st_fail(err, "%s: only ,bias=HEX and ,satp=HEX may follow the path", text);
+    }
+    *comma = '\0';
+    return true;
+}
 
 static bool check_arch(struct st_session *session, const struct st_guest_elf *program,
                        struct st_error *err)
@@ -47,24 +89,22 @@ static bool check_arch(struct st_session *session, const struct st_guest_elf *pr
     return true;
 }
 
-/* Programs in other languages may stand beside those in Rust, and then get a warning. */
+/* A program in another language has no futures, and that needs no warning. */
 static bool open_indexes(struct st_session *session, struct st_error *err)
 {
-    bool has_any = false;
     EACH_PROGRAM (program, session) {
         program->index = st_rust_index_open(program->traced->module, ST_INDEX_TYPES, err);
         if (!program->index && err->code != ENODATA) {
             return false;
         }
-        has_any |= program->index != NULL;
-    }
-    EACH_PROGRAM (program, session) {
-        if (has_any && !program->index &&
-            !(program->index = st_rust_index_open(program->traced->module, ST_INDEX_TYPES, err))) {
-            st_warn(session->warner, "%s", err->message);
+        if (!program->index && st_guest_elf_is_rust(program)) {
+            st_warn(session->warner, "%s%s", err->message,
+                    st_elf_section_named(program->traced->module->elf, ".debug_info")
+                        ? ""
+                        : "; if you have, see that its linker script does not discard .debug*");
         }
     }
-    return has_any;
+    return true;
 }
 
 static bool open_programs(struct st_session *session, const struct st_session_program *given,
@@ -86,7 +126,7 @@ static bool open_programs(struct st_session *session, const struct st_session_pr
     for (size_t i = 0; i < count; i++) {
         struct st_guest_elf *program = &guest->programs[i];
         *program = (struct st_guest_elf){.given = given[i], .traced = &tracer->programs.items[i]};
-        if (!st_guest_elf_read(program, err) || !check_arch(session, program, err)) {
+        if (!check_arch(session, program, err) || !st_guest_elf_read(program, err)) {
             return false;
         }
     }
@@ -130,16 +170,16 @@ static bool fail_to(struct st_session *session, const char *what, struct st_erro
 
 /* `present` has the breakpoints that the target has already, besides those of the session. */
 static bool want_breakpoint(struct st_session *session, const struct st_map *present,
-                            const struct st_guest_elf *program, uint64_t elf_addr)
+                            struct st_guest_image image, uint64_t elf_addr)
 {
     const struct st_arch *arch = session->guest.memory.arch;
-    uint64_t runtime_addr = elf_addr + program->given.bias;
+    uint64_t runtime_addr = elf_addr + image.bias;
     if (st_map_get(&session->breakpoints, runtime_addr)) {
         return true;
     }
     uint64_t entry = st_map_get(present, runtime_addr);
     if (!entry) {
-        struct st_slice code = st_guest_elf_bytes(program, runtime_addr, 1);
+        struct st_slice code = st_image_bytes(image, runtime_addr, 1);
         unsigned kind =
             arch->breakpoint_kind && code.length ? arch->breakpoint_kind((uint8_t)code.text[0]) : 0;
         if (!st_target_set_breakpoint(session->target, runtime_addr, kind)) {
@@ -150,38 +190,55 @@ static bool want_breakpoint(struct st_session *session, const struct st_map *pre
     return st_must(st_map_put(&session->breakpoints, runtime_addr, entry));
 }
 
-static bool arm_new_probes(struct st_session *session, const struct st_map *present,
-                           struct st_guest_elf *program)
+/* A new process may get the page tables of one that has ended, and only its start shows that. */
+static bool watches_entry(const struct st_session *session, struct st_guest_image image)
 {
-    const struct st_plan *plan = program->traced->plan;
+    const struct st_traced_program *traced = image.program->traced;
+    return session->guest.memory.system && session->guest.program_count > 1 && traced->plan &&
+           traced->plan->probes.count > 0 && !image.program->is_library &&
+           st_image_has_code(image, traced->module->elf->entry + image.bias);
+}
+
+/* Sets those that do not change while the plan grows. */
+static bool arm_image(struct st_session *session, const struct st_map *present,
+                      struct st_guest_image image)
+{
+    const struct st_traced_program *traced = image.program->traced;
     bool ok = true;
-    while (ok && plan && program->armed_count < plan->probes.count) {
-        ok = want_breakpoint(session, present, program,
-                             plan->probes.items[program->armed_count++].elf_addr);
+    if ((session->is_tracing || session->watches_loads) && st_guest_has_loads(&session->guest)) {
+        ST_VEC_EACH (elf_addr, &image.program->trap_returns) {
+            ok = ok && want_breakpoint(session, present, image, *elf_addr);
+        }
+    }
+    if (!session->is_tracing) {
+        return ok;
+    }
+
+    const struct st_map *triggers = &traced->triggers;
+    ok = ok && (!watches_entry(session, image) ||
+                want_breakpoint(session, present, image, traced->module->elf->entry));
+    for (size_t i = 0; ok && triggers->entries && i <= triggers->mask; i++) {
+        ok = !triggers->entries[i].value ||
+             want_breakpoint(session, present, image, triggers->entries[i].key);
     }
     return ok;
 }
 
-/* A new process may get the page tables of one that has ended, and only its start shows that. */
-static bool watches_entry(const struct st_session *session, const struct st_guest_elf *program)
+/* Sets the breakpoints of the placements and the probes that are new. */
+static bool arm_new(struct st_session *session, const struct st_map *present)
 {
-    const struct st_traced_program *traced = program->traced;
-    return session->guest.memory.system && session->guest.program_count > 1 && traced->plan &&
-           traced->plan->probes.count > 0 &&
-           st_guest_elf_has_code(program, traced->module->elf->entry + program->given.bias);
-}
-
-static bool arm_program(struct st_session *session, const struct st_map *present,
-                        struct st_guest_elf *program)
-{
-    const struct st_map *triggers = &program->traced->triggers;
-    program->armed_count = 0;
-    bool ok = arm_new_probes(session, present, program) &&
-              (!watches_entry(session, program) ||
-               want_breakpoint(session, present, program, program->traced->module->elf->entry));
-    for (size_t i = 0; ok && triggers->entries && i <= triggers->mask; i++) {
-        ok = !triggers->entries[i].value ||
-             want_breakpoint(session, present, program, triggers->entries[i].key);
+    bool ok = true;
+    EACH_PROGRAM (program, session) {
+        const struct st_plan *plan = session->is_tracing ? program->traced->plan : NULL;
+        ST_VEC_EACH (placement, &program->placements) {
+            struct st_guest_image image = {program, placement->bias};
+            while (ok && plan && placement->armed_count < plan->probes.count) {
+                ok = want_breakpoint(session, present, image,
+                                     plan->probes.items[placement->armed_count++].elf_addr);
+            }
+            ok = ok && (placement->is_armed || arm_image(session, present, image));
+            placement->is_armed = true;
+        }
     }
     return ok;
 }
@@ -191,10 +248,12 @@ static bool rearm(struct st_session *session, struct st_error *err)
 {
     struct st_map old = session->breakpoints;
     session->breakpoints = (struct st_map){0};
-    bool ok = true;
     EACH_PROGRAM (program, session) {
-        ok = ok && (!session->is_tracing || arm_program(session, &old, program));
+        ST_VEC_EACH (placement, &program->placements) {
+            *placement = (struct st_placement){.bias = placement->bias};
+        }
     }
+    bool ok = arm_new(session, &old);
     for (size_t i = 0; old.entries && i <= old.mask; i++) {
         struct st_map_entry entry = old.entries[i];
         if (entry.value && !st_map_get(&session->breakpoints, entry.key)) {
@@ -214,7 +273,10 @@ bool st_session_trace(struct st_session *session, const struct st_whitelist *whi
             return false;
         }
     }
-    if (!st_tracer_check_whitelist(tracer, whitelist, err)) {
+
+    /* Without Rust there is nothing to count, but a trigger may still ask for snapshots. */
+    bool has_choice = tracer->functions.count > 0 || whitelist->rules.count > 0;
+    if (has_choice && !st_tracer_check_whitelist(tracer, whitelist, err)) {
         return false;
     }
     if (!st_tracer_plan(tracer, &(struct st_plan_options){whitelist, root}, err)) {
@@ -234,6 +296,13 @@ bool st_session_stop_tracing(struct st_session *session, struct st_error *err)
 {
     session->is_tracing = false;
     return rearm(session, err);
+}
+
+bool st_session_watch_loads(struct st_session *session, bool is_on, struct st_error *err)
+{
+    bool has_changed = is_on != session->watches_loads;
+    session->watches_loads = is_on;
+    return !has_changed || rearm(session, err);
 }
 
 bool st_session_add_trigger(struct st_session *session, const char *function, struct st_error *err)
@@ -263,22 +332,22 @@ static void find_kernel_task(struct st_session *session, struct st_guest_space *
     }
 }
 
-static bool deliver_hit(struct st_session *session, struct st_guest_elf *program,
+static void deliver_hit(struct st_session *session, struct st_guest_image image,
                         struct st_guest_space *space, const struct st_hart *hart)
 {
     struct st_guest *guest = &session->guest;
-    const struct st_traced_program *traced = program->traced;
+    const struct st_traced_program *traced = image.program->traced;
     const struct st_registers *registers = &hart->thread.registers;
-    uint64_t elf_addr = registers->pc - program->given.bias;
+    uint64_t elf_addr = registers->pc - image.bias;
     uint64_t triggers = st_map_get(&traced->triggers, elf_addr);
     session->tracer->fired |= triggers & -triggers; /* the first one names the snapshot */
     if (space->view.is_user && elf_addr == traced->module->elf->entry &&
-        watches_entry(session, program)) {
-        st_guest_restart_process(guest, space, (size_t)(program - guest->programs));
+        watches_entry(session, image)) {
+        st_guest_restart_process(guest, space, image);
     }
     const struct st_probe *probe = traced->plan ? st_plan_probe_at(traced->plan, elf_addr) : NULL;
     if (!probe) {
-        return true;
+        return;
     }
     if (hart->privilege != ST_PRIVILEGE_NONE) {
         st_guest_note_poll(guest, space, hart, probe);
@@ -293,35 +362,169 @@ static bool deliver_hit(struct st_session *session, struct st_guest_elf *program
     };
     st_instances_hit(session->tracer->instances, traced->plan, elf_addr, &moment, registers,
                      &memory);
-    if (!arm_new_probes(session, &(struct st_map){0}, program)) {
-        return false;
-    }
     find_kernel_task(session, space, hart);
-    return true;
+}
+
+static bool is_trap_return(struct st_guest_image image, uint64_t runtime_addr)
+{
+    ST_VEC_EACH (elf_addr, &image.program->trap_returns) {
+        if (*elf_addr + image.bias == runtime_addr) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The target has run since the last call, so nothing that was read from it is kept. */
+static struct st_guest_image locate(struct st_session *session, const struct st_hart *hart,
+                                    struct st_guest_space **space)
+{
+    st_guest_memory_invalidate(&session->guest.memory);
+    return st_guest_locate_hart(&session->guest, hart, space);
 }
 
 enum st_hit st_session_hit(struct st_session *session, const struct st_hart *hart,
                            struct st_error *err)
 {
-    if (!st_map_get(&session->breakpoints, hart->thread.registers.pc)) {
+    uint64_t pc = hart->thread.registers.pc;
+    if (!st_map_get(&session->breakpoints, pc)) {
         return ST_HIT_FOREIGN;
     }
     struct st_guest_space *space;
-    st_guest_memory_invalidate(&session->guest.memory);
-    struct st_guest_elf *program = st_guest_locate_hart(&session->guest, hart, &space);
-    if (program && session->is_tracing && !deliver_hit(session, program, space, hart)) {
+    struct st_guest_image image = locate(session, hart, &space);
+    if (image.program && session->is_tracing) {
+        deliver_hit(session, image, space, hart);
+    }
+
+    /* A kernel that we do not recognise, since it has patched itself, still loads programs. */
+    EACH_PROGRAM (program, session) {
+        struct st_guest_image kernel = {program, program == image.program ? image.bias
+                                                                          : program->given.bias};
+        if (hart->privilege == ST_PRIVILEGE_SUPERVISOR && is_trap_return(kernel, pc) &&
+            st_guest_has_loads(&session->guest)) {
+            st_guest_note_trap_return(&session->guest, hart);
+        }
+    }
+    if (!arm_new(session, &(struct st_map){0})) {
         fail_to(session, "change its breakpoints", err);
         return ST_HIT_FAILED;
     }
     return st_target_check(session->target, err) ? ST_HIT_HANDLED : ST_HIT_FAILED;
 }
 
-const char *st_session_program_of(struct st_session *session, const struct st_hart *hart)
+static struct st_session_image describe(struct st_guest_image image)
+{
+    return (struct st_session_image){image.program->given.path, image.bias};
+}
+
+void st_session_placements(const struct st_session *session, st_session_images *images)
+{
+    EACH_PROGRAM (program, session) {
+        ST_VEC_EACH (placement, &program->placements) {
+            st_vec_add(images, describe((struct st_guest_image){program, placement->bias}));
+        }
+    }
+}
+
+bool st_session_image_at(struct st_session *session, const struct st_hart *hart,
+                         struct st_session_image *image)
 {
     struct st_guest_space *space;
-    st_guest_memory_invalidate(&session->guest.memory);
-    const struct st_guest_elf *program = st_guest_locate_hart(&session->guest, hart, &space);
-    return program ? program->given.path : NULL;
+    struct st_guest_image found = locate(session, hart, &space);
+    *image = found.program ? describe(found) : (struct st_session_image){0};
+    return found.program;
+}
+
+const char *st_session_program_of(struct st_session *session, const struct st_hart *hart)
+{
+    struct st_session_image image;
+    return st_session_image_at(session, hart, &image) ? image.path : NULL;
+}
+
+/* What a snapshot has found, if the hart has not run since; or NULL. */
+static const struct st_served_thread *served_by(const struct st_session *session,
+                                                const struct st_hart *hart)
+{
+    const struct st_registers *now = &hart->thread.registers;
+    ST_VEC_EACH (served, &session->guest.served) {
+        const struct st_registers *then = &served->hart.registers;
+        if (served->hart.tid == hart->thread.tid && then->pc == now->pc &&
+            memcmp(then->values, now->values, sizeof now->values) == 0) {
+            return served;
+        }
+    }
+    return NULL;
+}
+
+static void add_images(const struct st_guest_space *space, const struct st_guest_elf *skipped,
+                       st_session_images *images)
+{
+    for (size_t i = 0; space && i < space->images.count; i++) {
+        if (space->images.items[i].program != skipped) {
+            st_vec_add(images, describe(space->images.items[i]));
+        }
+    }
+}
+
+void st_session_images_of(struct st_session *session, const struct st_hart *hart,
+                          st_session_images *images)
+{
+    struct st_guest_space *space;
+    struct st_guest_image first = locate(session, hart, &space);
+    struct st_view view = st_view_in_bulk(st_view_of_hart(&session->guest.memory, hart));
+    if (first.program) {
+        st_vec_add(images, describe(first));
+    }
+    if (!view.is_user) {
+        add_images(space, first.program, images);
+    }
+
+    const struct st_served_thread *served = served_by(session, hart);
+    view.is_user |= view.tables.levels && !view.asks_hart;
+    if (served) {
+        add_images(served->space, first.program, images);
+    } else if (view.is_user) {
+        add_images(st_guest_scan_user(&session->guest, &view), first.program, images);
+    }
+}
+
+static const char *name_hart(struct st_session *session, const struct st_hart *hart)
+{
+    ST_AUTO_FREE st_u64s ids = {0};
+    size_t index = 0;
+    st_target_list_threads(session->target, &ids);
+    while (index < ids.count && ids.items[index] != hart->thread.tid) {
+        index++;
+    }
+    snprintf(session->hart_name, sizeof session->hart_name, "hart %zu", index);
+    return session->hart_name;
+}
+
+size_t st_session_stacks(struct st_session *session, const struct st_hart *hart,
+                         struct st_session_stack stacks[2])
+{
+    struct st_guest_space *space;
+    st_guest_locate_hart(&session->guest, hart, &space);
+    space = space ? space : &session->unknown_space;
+    space->view = st_view_in_bulk(st_view_of_hart(&session->guest.memory, hart));
+    stacks[0] = (struct st_session_stack){
+        .place = space->view.is_user ? space->name : name_hart(session, hart),
+        .is_user = space->view.is_user,
+        .registers = hart->thread.registers,
+        .view = st_guest_unwind_view(space),
+    };
+
+    const struct st_served_thread *served = served_by(session, hart);
+    if (!served) {
+        return 1;
+    }
+    stacks[1] = (struct st_session_stack){
+        .place = served->space->name,
+        .is_user = true,
+        .registers = served->registers,
+        .view = st_guest_unwind_view(served->space),
+    };
+    return 2;
 }
 
 void st_session_snapshot(struct st_session *session, bool wants_locals, struct st_async_tree *tree)
@@ -329,6 +532,35 @@ void st_session_snapshot(struct st_session *session, bool wants_locals, struct s
     st_guest_memory_invalidate(&session->guest.memory);
     tree->target = st_async_tree_format(tree, "%s", session->target->name);
     st_guest_snapshot(&session->guest, wants_locals, tree);
+
+    /* It may have found a program that was loaded before we came. A failure shows later. */
+    if (st_guest_is_readable(&session->guest)) {
+        arm_new(session, &(struct st_map){0});
+    }
+}
+
+static void warn_of_absence(const struct st_session *session, const struct st_guest_elf *program)
+{
+    const char *path = program->given.path;
+    uint64_t pc = session->guest.unknown_kernel_pc;
+    if (program->mismatch == ST_MISMATCH_OTHER_BUILD) {
+        st_warn(session->warner,
+                "%s does not match the target's memory, which differs at 0x%" PRIx64
+                "; is it another build?",
+                path, program->difference);
+    } else if (program->mismatch == ST_MISMATCH_OTHER_CODE) {
+        st_warn(session->warner,
+                "%s was not seen in the target's memory; the code at 0x%" PRIx64
+                " is of another program, or of another build of it",
+                path, program->difference);
+    } else if (program->trap_returns.count > 0 && pc && session->guest.kernel.images.count == 0) {
+        st_warn(session->warner,
+                "%s was not seen in the target's memory; it is linked at 0x%" PRIx64
+                ", but the target's kernel runs at 0x%" PRIx64,
+                path, program->sections.items[0].elf_addr + program->given.bias, pc);
+    } else {
+        st_warn(session->warner, "%s was not seen in the target's memory", path);
+    }
 }
 
 bool st_session_check_programs(struct st_session *session, bool is_final, struct st_error *err)
@@ -336,17 +568,10 @@ bool st_session_check_programs(struct st_session *session, bool is_final, struct
     bool has_any = false;
     EACH_PROGRAM (program, session) {
         has_any |= program->was_found;
-        if (program->was_found || program->was_reported || !(program->has_difference || is_final)) {
-            continue;
-        }
-        program->was_reported = true;
-        if (program->has_difference) {
-            st_warn(session->warner,
-                    "%s does not match the target's memory, which differs at 0x%" PRIx64
-                    "; is it another build?",
-                    program->given.path, program->difference);
-        } else {
-            st_warn(session->warner, "%s was not seen in the target's memory", program->given.path);
+        if (!program->was_found && !program->was_reported &&
+            (is_final || program->mismatch == ST_MISMATCH_OTHER_BUILD)) {
+            program->was_reported = true;
+            warn_of_absence(session, program);
         }
     }
     return has_any || !is_final ||

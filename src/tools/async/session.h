@@ -5,7 +5,8 @@
  * which the target must be stopped. It never resumes or steps. Not thread-safe.
  *
  * Programs need no order and no privilege level. Each is recognised by its code in memory, in the
- * kernel or in any number of user address spaces, whenever that code appears.
+ * kernel or in any number of user address spaces, whenever and wherever that code appears. They may
+ * be in any language, but only those in Rust have futures.
  */
 #pragma once
 
@@ -13,6 +14,9 @@
 #include "tools/async/guest/program.h"
 
 struct st_session;
+
+/* Takes "PATH[,bias=HEX][,satp=HEX]" apart in place. A file of that whole name has no settings. */
+bool st_session_parse_program(char *text, struct st_session_program *program, struct st_error *err);
 
 /*
  * Begins a run of the tracer, which has none of the programs or the first few, and gets the rest.
@@ -52,8 +56,51 @@ enum st_hit {
 enum st_hit st_session_hit(struct st_session *session, const struct st_hart *hart,
                            struct st_error *err);
 
-/* The path of the program whose code the hart is in, or NULL. */
+/*
+ * While this or tracing is on, the session has breakpoints by which it finds each
+ * position-independent program before its first instruction runs. There are none without one.
+ */
+bool st_session_watch_loads(struct st_session *session, bool is_on, struct st_error *err);
+
+/* A program at a load bias. */
+struct st_session_image {
+    const char *path; /* as it was given */
+    uint64_t bias;
+};
+
+typedef ST_VEC(struct st_session_image) st_session_images;
+
+/* Appends each program at each bias that it is known to have. Any call may find more. */
+void st_session_placements(const struct st_session *session, st_session_images *images);
+
+/* The program whose code the hart is in. False if there is none. */
+bool st_session_image_at(struct st_session *session, const struct st_hart *hart,
+                         struct st_session_image *image);
+
+/* The path of that, or NULL. */
 const char *st_session_program_of(struct st_session *session, const struct st_hart *hart);
+
+/*
+ * Appends the programs in the hart's address space, that with the pc first. For a hart in the
+ * kernel, those of its process follow: by its page tables, or by a snapshot at this stop.
+ */
+void st_session_images_of(struct st_session *session, const struct st_hart *hart,
+                          st_session_images *images);
+
+/* It lasts until the next call on the session. */
+struct st_session_stack {
+    const char *place; /* "hart 0" or "user: app"; NULL in a process with none of the programs */
+    bool is_user;
+    struct st_registers registers;
+    struct st_unwind_target view;
+};
+
+/*
+ * Gives the hart's own stack, and returns 1. Returns 2 if the hart is in the kernel, and a snapshot
+ * at this stop has found the user thread that it serves.
+ */
+size_t st_session_stacks(struct st_session *session, const struct st_hart *hart,
+                         struct st_session_stack stacks[2]);
 
 /*
  * Fills an empty tree, which must not outlive the session, with or without tracing. If the target

@@ -5,6 +5,8 @@
 
 #define BLOCK 1024 /* it fits one of QEMU's packets */
 #define UNREADABLE UINT64_MAX
+#define MOST_TABLES 512       /* of one process */
+#define MOST_CODE_PAGES 65536 /* likewise */
 
 void st_guest_memory_free(struct st_guest_memory *memory)
 {
@@ -33,6 +35,12 @@ bool st_read_harts(struct st_target *target, st_harts *harts)
         st_vec_add(harts, hart);
     }
     return true;
+}
+
+bool st_read_hart_register(void *reader, const char *name, uint64_t *value)
+{
+    const struct st_hart_reader *self = reader;
+    return st_target_read_register(self->target, self->hart, name, value);
 }
 
 /* A line is like "0000000080000000-0000000087ffffff (prio 0, ram): name". */
@@ -131,6 +139,29 @@ bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
             view->memory->system->translate(view->tables, runtime_addr, read_physical, view->memory,
                                             translation)) &&
            translation->is_user == view->is_user;
+}
+
+static void add_page(void *context, uint64_t runtime_addr, uint64_t physical_addr)
+{
+    st_code_pages *pages = context;
+    st_vec_add(pages, (struct st_code_page){runtime_addr, physical_addr});
+}
+
+void st_guest_list_user_code(struct st_guest_memory *memory, struct st_page_tables tables,
+                             st_code_pages *pages)
+{
+    struct st_code_listing listing = {
+        .read = read_physical,
+        .add_page = add_page,
+        .read_context = memory,
+        .context = pages,
+        .tables_left = MOST_TABLES,
+        .pages_left = MOST_CODE_PAGES,
+    };
+    pages->count = 0;
+    if (!tables.levels || !memory->system->list_user_code(tables, &listing)) {
+        pages->count = 0;
+    }
 }
 
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,

@@ -34,6 +34,14 @@ typedef ST_VEC(struct st_hart) st_harts;
 /* Appends all of them. False if one cannot be read. */
 bool st_read_harts(struct st_target *target, st_harts *harts);
 
+/* The `read_register` of a struct st_trap_query, with this as its context. */
+struct st_hart_reader {
+    struct st_target *target;
+    uint64_t hart;
+};
+
+bool st_read_hart_register(void *reader, const char *name, uint64_t *value);
+
 /* One address space, at one privilege level. */
 struct st_view {
     struct st_guest_memory *memory;
@@ -54,6 +62,17 @@ struct st_view st_view_in_bulk(struct st_view view);
 /* False if the address is not mapped at the view's privilege level. */
 bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
                        struct st_translation *translation);
+
+struct st_code_page {
+    uint64_t runtime_addr;
+    uint64_t physical_addr;
+};
+
+typedef ST_VEC(struct st_code_page) st_code_pages;
+
+/* Replaces the list by what user mode may execute. It is empty unless these are page tables. */
+void st_guest_list_user_code(struct st_guest_memory *memory, struct st_page_tables tables,
+                             st_code_pages *pages);
 
 /* A walk of tables never reads a device, which could change it. */
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,

@@ -1,21 +1,47 @@
 #include "tools/async/guest/program.h"
 
 #include "base/must.h"
+#include "base/scan.h"
 #include "formats/elf/sections.h"
 #include "rust/scopes.h"
 
-#define PIECE 1024
-#define MOST_COMPARED ST_MIB
-#define MOST_SAMPLES 64
+/* A position-independent file that is linked higher up, as a kernel may be, likely runs there. */
+#define LOWEST_LOAD_ADDR ST_MIB
 
-bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
+#define CORE_PATH "library/core/src/"
+
+/* Whether a loader changes it. Of an entry of either kind, the first word is the address. */
+static bool is_relocated(struct st_elf *elf, const struct st_elf_section *target)
+{
+    size_t word_size = elf->is_64 ? sizeof(uint64_t) : sizeof(uint32_t);
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        if ((section->type != SHT_RELA && section->type != SHT_REL) ||
+            !(section->flags & SHF_ALLOC)) {
+            continue;
+        }
+        size_t entry_size = (section->type == SHT_RELA ? 3 : 2) * word_size;
+        struct st_cursor in = st_elf_section_content(elf, section->name);
+        while (st_cursor_left(&in) >= entry_size) {
+            if (st_read_sized(&in, (unsigned)word_size) - target->elf_addr < target->size) {
+                return true;
+            }
+            st_skip(&in, entry_size - word_size);
+        }
+    }
+    return false;
+}
+
+static bool read_sections(struct st_guest_elf *program, struct st_error *err)
 {
     struct st_elf *elf = program->traced->module->elf;
+    bool has_code = false;
     for (size_t i = 0; i < elf->section_count; i++) {
         const struct st_elf_section *section = &elf->sections[i];
         bool is_code = section->flags & SHF_EXECINSTR;
         if (!(section->flags & SHF_ALLOC) || ((section->flags & SHF_WRITE) && !is_code) ||
-            (section->type != SHT_PROGBITS && section->type != SHT_NOTE) || section->size == 0) {
+            (section->type != SHT_PROGBITS && section->type != SHT_NOTE) || section->size == 0 ||
+            (!is_code && is_relocated(elf, section))) {
             continue;
         }
         struct st_lazy_section *content = st_elf_lazy_section(elf, section, err);
@@ -24,82 +50,118 @@ bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
         }
         struct st_cursor in = st_lazy_section_block(content, 0, content->size);
         struct st_constant_section constant = {
-            .start = section->elf_addr + program->given.bias,
+            .elf_addr = section->elf_addr,
             .size = st_cursor_left(&in),
             .bytes = in.at,
             .is_code = is_code,
         };
         if (constant.size) {
             st_vec_add(&program->sections, constant);
+            has_code |= is_code;
         }
     }
-    return program->sections.count ||
-           st_fail(err, "%s: has no code; name the program itself, and not its debug file",
-                   program->given.path);
+    return has_code ||
+           st_fail(err, "%s: %s", program->given.path,
+                   elf->section_count
+                       ? "has no code; name the program itself, and not its debug file"
+                       : "has no section headers; name the program as it was before stripping");
+}
+
+static void find_trap_returns(struct st_guest_elf *program, const struct st_system_arch *system)
+{
+    ST_VEC_EACH (section, &program->sections) {
+        size_t size = section->is_code ? section->size : 0;
+        for (size_t at = system->next_trap_return(section->bytes, size, 0); at < size;
+             at = system->next_trap_return(section->bytes, size, at + sizeof(uint32_t))) {
+            st_vec_add(&program->trap_returns, section->elf_addr + at);
+        }
+    }
+}
+
+bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
+{
+    const struct st_session_program *given = &program->given;
+    const struct st_elf *elf = program->traced->module->elf;
+    if (elf->type != ET_EXEC && elf->type != ET_DYN) {
+        return st_fail(err, "%s: is %s; name the linked program", given->path,
+                       elf->type == ET_CORE ? "a core file" : "an object file");
+    }
+    if (!read_sections(program, err)) {
+        return false;
+    }
+
+    const struct st_system_arch *system = st_system_arch_of(st_arch_of_elf(elf));
+    if (system) {
+        find_trap_returns(program, system);
+    }
+    program->is_movable = system && elf->type == ET_DYN && !given->has_bias && !given->bias;
+    program->is_library =
+        elf->type == ET_DYN && strstr(st_base_name(st_slice_of(given->path)).text, ".so");
+    if (!program->is_movable || program->sections.items[0].elf_addr >= LOWEST_LOAD_ADDR) {
+        st_guest_elf_place(program, given->bias);
+    }
+    return true;
 }
 
 void st_guest_elf_free(struct st_guest_elf *program)
 {
     st_rust_index_close(program->index);
     st_vec_free(&program->sections);
+    st_vec_free(&program->placements);
     st_vec_free(&program->signatures);
+    st_vec_free(&program->trap_returns);
 }
 
-static const struct st_constant_section *section_at(const struct st_guest_elf *program,
-                                                    uint64_t runtime_addr)
+bool st_guest_elf_is_rust(const struct st_guest_elf *program)
 {
-    ST_VEC_EACH (section, &program->sections) {
-        if (runtime_addr - section->start < section->size) {
+    struct st_cursor comment = st_elf_section_content(program->traced->module->elf, ".comment");
+    if (comment.at && memmem(comment.at, st_cursor_left(&comment), "rustc ", strlen("rustc "))) {
+        return true;
+    }
+
+    /* A linker script may discard the comment, but the paths in messages of panics stay. */
+    ST_VEC_EACH (constant, &program->sections) {
+        if (!constant->is_code &&
+            memmem(constant->bytes, constant->size, CORE_PATH, strlen(CORE_PATH))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void st_guest_elf_place(struct st_guest_elf *program, uint64_t bias)
+{
+    ST_VEC_EACH (placement, &program->placements) {
+        if (placement->bias == bias) {
+            return;
+        }
+    }
+    st_vec_add(&program->placements, (struct st_placement){.bias = bias});
+}
+
+const struct st_constant_section *st_image_section_at(struct st_guest_image image,
+                                                      uint64_t runtime_addr)
+{
+    ST_VEC_EACH (section, &image.program->sections) {
+        if (runtime_addr - image.bias - section->elf_addr < section->size) {
             return section;
         }
     }
     return NULL;
 }
 
-bool st_guest_elf_has_code(const struct st_guest_elf *program, uint64_t runtime_addr)
+bool st_image_has_code(struct st_guest_image image, uint64_t runtime_addr)
 {
-    const struct st_constant_section *section = section_at(program, runtime_addr);
+    const struct st_constant_section *section = st_image_section_at(image, runtime_addr);
     return section && section->is_code;
 }
 
-struct st_address_range st_guest_elf_function_at(const struct st_guest_elf *program,
-                                                 uint64_t runtime_addr)
+bool st_images_overlap(struct st_guest_image a, struct st_guest_image b)
 {
-    uint64_t bias = program->given.bias;
-    struct st_rust_scope scope = program->index
-                                     ? st_rust_scope_at(program->index, runtime_addr - bias)
-                                     : (struct st_rust_scope){0};
-    return scope.call_count
-               ? (struct st_address_range){scope.code.start + bias, scope.code.end + bias}
-               : (struct st_address_range){0};
-}
-
-struct st_slice st_guest_elf_bytes(const struct st_guest_elf *program, uint64_t runtime_addr,
-                                   size_t most)
-{
-    const struct st_constant_section *section = section_at(program, runtime_addr);
-    if (!section) {
-        return (struct st_slice){"", 0};
-    }
-    uint64_t offset = runtime_addr - section->start;
-    size_t size =
-        st_min(st_min(most, section->size - offset), ST_GUEST_PAGE - runtime_addr % ST_GUEST_PAGE);
-    return (struct st_slice){(const char *)section->bytes + offset, size};
-}
-
-enum st_memory_status st_guest_elf_copy(void *program, uint64_t runtime_addr, void *to, size_t size)
-{
-    struct st_slice bytes = st_guest_elf_bytes(program, runtime_addr, size);
-    memcpy(to, bytes.text, bytes.length);
-    return bytes.length == size ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
-}
-
-bool st_guest_elfs_overlap(const struct st_guest_elf *a, const struct st_guest_elf *b)
-{
-    ST_VEC_EACH (section, &a->sections) {
-        ST_VEC_EACH (other, &b->sections) {
-            if (section->start - other->start < other->size ||
-                other->start - section->start < section->size) {
+    ST_VEC_EACH (section, &a.program->sections) {
+        ST_VEC_EACH (other, &b.program->sections) {
+            uint64_t distance = (section->elf_addr + a.bias) - (other->elf_addr + b.bias);
+            if (distance < other->size || -distance < section->size) {
                 return true;
             }
         }
@@ -107,136 +169,32 @@ bool st_guest_elfs_overlap(const struct st_guest_elf *a, const struct st_guest_e
     return false;
 }
 
-static bool differ_at(const struct st_guest_elf *a, const struct st_guest_elf *b,
-                      uint64_t runtime_addr)
+struct st_address_range st_image_function_at(struct st_guest_image image, uint64_t runtime_addr)
 {
-    struct st_slice ours = st_guest_elf_bytes(a, runtime_addr, ST_SIGNATURE_SIZE);
-    struct st_slice theirs = st_guest_elf_bytes(b, runtime_addr, ST_SIGNATURE_SIZE);
-    return memcmp(ours.text, theirs.text, st_min(ours.length, theirs.length)) != 0;
+    struct st_rust_index *index = image.program->index;
+    struct st_rust_scope scope =
+        index ? st_rust_scope_at(index, runtime_addr - image.bias) : (struct st_rust_scope){0};
+    if (scope.call_count == 0) {
+        return (struct st_address_range){0};
+    }
+    return (struct st_address_range){scope.code.start + image.bias, scope.code.end + image.bias};
 }
 
-/* Adds a signature that tells the two apart, unless it has one. */
-static void distinguish(struct st_guest_elf *program, const struct st_guest_elf *other)
+struct st_slice st_image_bytes(struct st_guest_image image, uint64_t runtime_addr, size_t most)
 {
-    ST_VEC_EACH (signature, &program->signatures) {
-        if (differ_at(program, other, *signature)) {
-            return;
-        }
+    const struct st_constant_section *section = st_image_section_at(image, runtime_addr);
+    if (!section) {
+        return (struct st_slice){"", 0};
     }
-    ST_VEC_EACH (section, &program->sections) {
-        for (uint64_t at = section->start; at - section->start < section->size;
-             at += ST_SIGNATURE_SIZE - at % ST_SIGNATURE_SIZE) {
-            if (differ_at(program, other, at)) {
-                st_vec_add(&program->signatures, at);
-                return;
-            }
-        }
-    }
+    uint64_t offset = runtime_addr - image.bias - section->elf_addr;
+    size_t size =
+        st_min(st_min(most, section->size - offset), ST_GUEST_PAGE - runtime_addr % ST_GUEST_PAGE);
+    return (struct st_slice){(const char *)section->bytes + offset, size};
 }
 
-/* If pages come on demand, that of the entry point is the likeliest to be there. */
-static uint64_t first_signature(const struct st_guest_elf *program)
+enum st_memory_status st_image_copy(void *image, uint64_t runtime_addr, void *to, size_t size)
 {
-    uint64_t entry = program->traced->module->elf->entry + program->given.bias;
-    return section_at(program, entry) ? entry : program->sections.items[0].start;
-}
-
-void st_guest_choose_signatures(struct st_guest_elf *programs, size_t count)
-{
-    for (struct st_guest_elf *program = programs; program < programs + count; program++) {
-        st_vec_add(&program->signatures, first_signature(program));
-        for (const struct st_guest_elf *other = programs; other < programs + count; other++) {
-            if (other != program && st_guest_elfs_overlap(program, other)) {
-                distinguish(program, other);
-            }
-        }
-    }
-}
-
-/* As memory is before it is loaded, and a bus where nothing answers. */
-static bool is_blank(const char *bytes, size_t size)
-{
-    return size == 0 ||
-           ((bytes[0] == 0 || bytes[0] == '\xff') && memcmp(bytes, bytes + 1, size - 1) == 0);
-}
-
-static enum st_code_match compare_piece(const struct st_guest_elf *program,
-                                        const struct st_view *view, uint64_t runtime_addr,
-                                        size_t most, uint64_t *difference)
-{
-    char seen[PIECE];
-    struct st_slice expected = st_guest_elf_bytes(program, runtime_addr, most);
-    if (st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
-        is_blank(seen, expected.length)) {
-        return ST_CODE_ABSENT;
-    }
-    for (size_t i = 0; i < expected.length; i++) {
-        if (seen[i] != expected.text[i]) {
-            *difference = runtime_addr + i;
-            return ST_CODE_DIFFERENT;
-        }
-    }
-    return ST_CODE_SAME;
-}
-
-enum st_code_match st_guest_elf_compare(const struct st_guest_elf *program,
-                                        const struct st_view *view, uint64_t *difference)
-{
-    if (program->has_difference &&
-        compare_piece(program, view, program->difference, ST_SIGNATURE_SIZE, difference) ==
-            ST_CODE_DIFFERENT) {
-        return ST_CODE_DIFFERENT;
-    }
-    uint64_t total = 0;
-    ST_VEC_EACH (section, &program->sections) {
-        total += section->size;
-    }
-    uint64_t stride = (total / MOST_COMPARED + 1) * PIECE;
-
-    enum st_code_match result = ST_CODE_ABSENT;
-    ST_VEC_EACH (section, &program->sections) {
-        for (uint64_t at = section->start; at - section->start < section->size;
-             at += stride - at % PIECE) {
-            enum st_code_match piece =
-                compare_piece(program, view, at, PIECE - at % PIECE, difference);
-            if (piece == ST_CODE_DIFFERENT) {
-                return piece;
-            }
-            result = piece == ST_CODE_SAME && section->is_code ? piece : result;
-        }
-    }
-    /* A stride may have passed over what tells two programs apart. */
-    *difference = program->signatures.items[0];
-    return stride > PIECE && st_guest_elf_compare_signatures(program, view) == ST_CODE_DIFFERENT
-               ? ST_CODE_DIFFERENT
-               : result;
-}
-
-enum st_code_match st_guest_elf_compare_signatures(const struct st_guest_elf *program,
-                                                   const struct st_view *view)
-{
-    enum st_code_match result = ST_CODE_ABSENT;
-    ST_VEC_EACH (signature, &program->signatures) {
-        uint64_t difference;
-        enum st_code_match piece =
-            compare_piece(program, view, *signature, ST_SIGNATURE_SIZE, &difference);
-        if (piece == ST_CODE_DIFFERENT) {
-            return piece;
-        }
-        result = piece == ST_CODE_SAME ? piece : result;
-    }
-    return result;
-}
-
-bool st_guest_elf_is_mapped(const struct st_guest_elf *program, const struct st_view *view)
-{
-    struct st_translation translation;
-    bool is_mapped = st_view_translate(view, program->signatures.items[0], &translation);
-    ST_VEC_EACH (section, &program->sections) {
-        uint64_t stride = st_max(section->size / MOST_SAMPLES, ST_GUEST_PAGE);
-        for (uint64_t at = 0; section->is_code && at < section->size && !is_mapped; at += stride) {
-            is_mapped = st_view_translate(view, section->start + at, &translation);
-        }
-    }
-    return is_mapped;
+    struct st_slice bytes = st_image_bytes(*(struct st_guest_image *)image, runtime_addr, size);
+    memcpy(to, bytes.text, bytes.length);
+    return bytes.length == size ? ST_MEMORY_READ : ST_MEMORY_UNMAPPED;
 }

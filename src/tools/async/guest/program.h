@@ -1,4 +1,4 @@
-/* An ELF file that may run in a guest, and how to tell whether an address space has it. */
+/* An ELF file that may run in a guest, and that file at one load bias. */
 #pragma once
 
 #include "rust/index.h"
@@ -7,12 +7,12 @@
 
 #define ST_SESSION_MAX_PROGRAMS 256
 
-/* This much code is compared to recognise a place. */
-#define ST_SIGNATURE_SIZE 32
-
 /* What the user says of a program. */
 struct st_session_program {
     const char *path;
+
+    /* Without one, a position-independent program is searched for, and any other has 0. */
+    bool has_bias;
     uint64_t bias; /* a runtime address less its ELF address */
 
     /* Optional: it runs in this address space and no other, whatever the code there looks like. */
@@ -22,61 +22,77 @@ struct st_session_program {
 
 /* Bytes that never change in memory. */
 struct st_constant_section {
-    uint64_t start; /* a runtime address */
+    uint64_t elf_addr;
     uint64_t size;
     const uint8_t *bytes;
     bool is_code;
+};
+
+/* A load bias that a program is known to have, in any number of address spaces. */
+struct st_placement {
+    uint64_t bias;
+    bool is_armed;      /* it has the session's breakpoints, */
+    size_t armed_count; /* with this many of its plan's probes */
+};
+
+/* What is known against a program, the weakest first. */
+enum st_mismatch {
+    ST_MISMATCH_NONE,
+    ST_MISMATCH_OTHER_CODE,  /* that may be any program at the same addresses */
+    ST_MISMATCH_OTHER_BUILD, /* most is the same, or it is in the kernel's place */
 };
 
 struct st_guest_elf {
     struct st_session_program given;
     struct st_traced_program *traced;
     struct st_rust_index *index; /* NULL if it has no debug data of Rust */
-    size_t armed_count;          /* of its plan's probes */
     ST_VEC(struct st_constant_section) sections;
+    bool is_movable; /* each address space may have it at another bias */
+    bool is_library;
+    ST_VEC(struct st_placement) placements;
 
-    /* The runtime addresses of bytes that together tell it from every program that it overlaps. */
+    /* The ELF addresses of bytes that together tell it from every program that it overlaps. */
     st_u64s signatures;
 
+    /* The ELF addresses of its returns from traps, which only a kernel has. */
+    st_u64s trap_returns;
+
     bool was_found;
-    bool has_difference; /* an address space that held no program had other bytes here: */
-    uint64_t difference;
+    enum st_mismatch mismatch; /* with an address space that held no program, */
+    uint64_t difference;       /* at this runtime address */
     bool was_reported;
 };
 
-/* Fills `sections`. Set the first two members before, and zero the rest. */
+/* Set the first two members before, and zero the rest. */
 bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err);
 void st_guest_elf_free(struct st_guest_elf *program);
 
-void st_guest_choose_signatures(struct st_guest_elf *programs, size_t count);
+/* Whether rustc has made it, by what is left in a file that has no debug data. */
+bool st_guest_elf_is_rust(const struct st_guest_elf *program);
 
-bool st_guest_elfs_overlap(const struct st_guest_elf *a, const struct st_guest_elf *b);
-bool st_guest_elf_has_code(const struct st_guest_elf *program, uint64_t runtime_addr);
+/* Adds a placement, unless the program has it. */
+void st_guest_elf_place(struct st_guest_elf *program, uint64_t bias);
 
-/* The runtime addresses of the Rust function that has this one; all 0 for other code. */
-struct st_address_range st_guest_elf_function_at(const struct st_guest_elf *program,
-                                                 uint64_t runtime_addr);
-
-/* Its constant bytes from an address, up to `most` and within one page; empty if it has none. */
-struct st_slice st_guest_elf_bytes(const struct st_guest_elf *program, uint64_t runtime_addr,
-                                   size_t most);
-
-/* The same as the `read` of a struct st_memory, whose context is the program. */
-enum st_memory_status st_guest_elf_copy(void *program, uint64_t runtime_addr, void *to,
-                                        size_t size);
-
-enum st_code_match {
-    ST_CODE_ABSENT, /* none of its pages is mapped, or they are blank */
-    ST_CODE_DIFFERENT,
-    ST_CODE_SAME, /* in all the pages that are there, as a kernel may load them on demand */
+/* A program at one load bias. All addresses below are runtime addresses. */
+struct st_guest_image {
+    struct st_guest_elf *program; /* NULL for no image */
+    uint64_t bias;
 };
 
-/* Compares all, or evenly spread pages of a large program, and says where they differ. */
-enum st_code_match st_guest_elf_compare(const struct st_guest_elf *program,
-                                        const struct st_view *view, uint64_t *difference);
+typedef ST_VEC(struct st_guest_image) st_guest_images;
 
-enum st_code_match st_guest_elf_compare_signatures(const struct st_guest_elf *program,
-                                                   const struct st_view *view);
+/* The section that has the address, or NULL. */
+const struct st_constant_section *st_image_section_at(struct st_guest_image image,
+                                                      uint64_t runtime_addr);
 
-/* Whether the view has a page at its entry, or at one of a few places in its code. */
-bool st_guest_elf_is_mapped(const struct st_guest_elf *program, const struct st_view *view);
+bool st_image_has_code(struct st_guest_image image, uint64_t runtime_addr);
+bool st_images_overlap(struct st_guest_image a, struct st_guest_image b);
+
+/* The Rust function that has this address; all 0 for other code. */
+struct st_address_range st_image_function_at(struct st_guest_image image, uint64_t runtime_addr);
+
+/* Its constant bytes from an address, up to `most` and within one page; empty if it has none. */
+struct st_slice st_image_bytes(struct st_guest_image image, uint64_t runtime_addr, size_t most);
+
+/* The same as the `read` of a struct st_memory, whose context points at the image. */
+enum st_memory_status st_image_copy(void *image, uint64_t runtime_addr, void *to, size_t size);

@@ -2,16 +2,20 @@
 
 #include "base/must.h"
 
+/* Processes share addresses, so it takes the place of its root to tell a future of the user. */
+#define NODE_KEY(future, within)                                                                   \
+    ST_KEY(st_slice_of((future)->type), st_key_of((future)->runtime_addr), st_key_of(within))
+
 struct reparenting {
     const struct st_async_tree *tree;
-    struct st_map by_place; /* the struct st_future_id of a root's new parent */
-    struct st_dict nodes;   /* by ST_FUTURE_KEY: the index plus one of a node that stays */
+    struct st_map by_place; /* the struct st_new_parent of a root */
+    struct st_dict nodes;   /* by NODE_KEY: the index plus one of a node that stays */
     uint32_t *first_moved;  /* per node: the first root that moves under it, plus one */
     uint32_t *next_moved;   /* per root: likewise the next with the same parent */
     struct st_async_node *out;
 };
 
-static const struct st_future_id *wanted_parent(const struct reparenting *self, size_t node)
+static const struct st_new_parent *wanted_parent(const struct reparenting *self, size_t node)
 {
     const struct st_async_node *root = &self->tree->nodes.items[node];
     return root->depth == 0 ? st_map_get_pointer(&self->by_place, (uintptr_t)root->place) : NULL;
@@ -20,21 +24,31 @@ static const struct st_future_id *wanted_parent(const struct reparenting *self, 
 /* The index plus one of the node that this one moves under, or 0. */
 static size_t parent_of(const struct reparenting *self, size_t node)
 {
-    const struct st_future_id *parent = wanted_parent(self, node);
-    return parent ? st_dict_get(&self->nodes, ST_FUTURE_KEY(parent)) : 0;
+    const struct st_new_parent *parent = wanted_parent(self, node);
+    return parent ? st_dict_get(&self->nodes, NODE_KEY(&parent->future, parent->within)) : 0;
+}
+
+static void add_node(struct reparenting *self, size_t index, const char *within)
+{
+    const struct st_async_node *node = &self->tree->nodes.items[index];
+    if (!st_dict_get(&self->nodes, NODE_KEY(node, within))) {
+        st_must(st_dict_put(&self->nodes, NODE_KEY(node, within), index + 1));
+    }
 }
 
 /* Live nodes come before finished ones that had their address, so the first one counts. */
 static void link_roots(struct reparenting *self)
 {
     const struct st_async_tree *tree = self->tree;
+    const char *place = NULL;
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct st_async_node *node = &tree->nodes.items[i];
+        place = node->depth == 0 ? node->place : place;
         if (wanted_parent(self, i)) {
             i = st_async_subtree_end(tree, i) - 1;
-        } else if (node->type && node->runtime_addr &&
-                   !st_dict_get(&self->nodes, ST_FUTURE_KEY(node))) {
-            st_must(st_dict_put(&self->nodes, ST_FUTURE_KEY(node), i + 1));
+        } else if (node->type && node->runtime_addr) {
+            add_node(self, i, NULL);
+            add_node(self, i, place);
         }
     }
     for (size_t i = tree->nodes.count; i-- > 0;) {
@@ -91,7 +105,7 @@ void st_reparent(struct st_async_tree *tree, const st_new_parents *parents)
         .out = nodes,
     };
     ST_VEC_EACH (parent, parents) {
-        st_must(st_map_put(&self.by_place, (uintptr_t)parent->place, (uintptr_t)&parent->future));
+        st_must(st_map_put(&self.by_place, (uintptr_t)parent->place, (uintptr_t)parent));
     }
     link_roots(&self);
     put_all(&self);

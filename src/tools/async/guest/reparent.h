@@ -9,6 +9,7 @@
 struct st_new_parent {
     const char *place; /* of the roots that move: those that have this very pointer */
     struct st_future_id future;
+    const char *within; /* optional: the very place of the root that the future is under */
 };
 
 typedef ST_VEC(struct st_new_parent) st_new_parents;

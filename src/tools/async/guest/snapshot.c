@@ -3,10 +3,12 @@
 #include <inttypes.h>
 
 #include "base/must.h"
-#include "tools/async/guest/kernel_tasks.h"
-#include "tools/async/guest/reparent.h"
+#include "rust/runtimes/task.h"
+#include "tools/async/guest/async_calls.h"
 
 #define HART_BLOCK 256 /* bytes in each read that asks a hart */
+
+typedef ST_VEC(struct st_rust_module) rust_modules;
 
 struct guest_snapshot {
     struct st_guest *guest;
@@ -14,28 +16,22 @@ struct guest_snapshot {
     bool wants_locals;
     st_harts harts;
     ST_VEC(enum st_trap_phase) phases; /* per hart */
+    st_harts stopped;                  /* as they are, also in a trap's entry or return */
+    struct st_kernel_data data;
     st_kernel_tasks tasks;
+    st_async_calls calls;
+    rust_modules kernel_modules;
     bool has_kernel;
-    size_t kernel_end; /* of its nodes */
-    st_new_parents parents;
+    size_t kernel_end;           /* of its nodes */
+    st_new_parents parents;      /* of the users' roots */
+    st_new_parents call_parents; /* of the kernel's */
 
     /* For one space. */
-    ST_VEC(struct st_rust_module) modules;
+    rust_modules modules;
     ST_VEC(struct st_async_thread) threads;
     ST_VEC(const struct st_kernel_task *) thread_tasks; /* per user thread; some are NULL */
     st_future_ids roots;
 };
-
-struct hart_reader {
-    struct st_target *target;
-    uint64_t hart;
-};
-
-static bool read_register(void *context, const char *name, uint64_t *value)
-{
-    const struct hart_reader *reader = context;
-    return st_target_read_register(reader->target, reader->hart, name, value);
-}
 
 static enum st_trap_phase undo_trap(struct st_guest *guest, struct st_hart *hart)
 {
@@ -49,13 +45,14 @@ static enum st_trap_phase undo_trap(struct st_guest *guest, struct st_hart *hart
         .arch = guest->memory.arch,
         .is_firmware = hart->privilege == ST_PRIVILEGE_MACHINE,
         .memory = st_view_memory(&view),
-        .read_register = read_register,
-        .context = &(struct hart_reader){guest->memory.target, hart->thread.tid},
+        .read_register = st_read_hart_register,
+        .context = &(struct st_hart_reader){guest->memory.target, hart->thread.tid},
     };
     for (size_t i = 0; i < guest->program_count && !query.is_in_program; i++) {
-        query.is_in_program = st_guest_elf_has_code(&guest->programs[i], pc);
-        query.is_in_function =
-            query.is_in_program && st_guest_elf_function_at(&guest->programs[i], pc).end;
+        struct st_guest_elf *program = &guest->programs[i];
+        struct st_guest_image image = {program, program->given.bias};
+        query.is_in_program = st_image_has_code(image, pc);
+        query.is_in_function = query.is_in_program && st_image_function_at(image, pc).end;
     }
     return guest->memory.system->undo_trap(&query, &hart->thread.registers);
 }
@@ -69,6 +66,7 @@ static void read_harts(struct guest_snapshot *self)
 {
     st_read_harts(self->guest->memory.target, &self->harts);
     ST_VEC_EACH (hart, &self->harts) {
+        st_vec_add(&self->stopped, *hart);
         enum st_trap_phase phase = undo_trap(self->guest, hart);
         hart->privilege = phase == ST_TRAP_NONE ? hart->privilege : ST_PRIVILEGE_USER;
         st_vec_add(&self->phases, phase);
@@ -97,7 +95,7 @@ static size_t count_tasks(const struct guest_snapshot *self, uint64_t root)
 {
     size_t count = 0;
     ST_VEC_EACH (task, &self->tasks) {
-        count += task->tables.root == root;
+        count += task->user.tables.root == root;
     }
     return count;
 }
@@ -112,15 +110,15 @@ static struct st_kernel_task *task_on(const struct guest_snapshot *self, const s
     struct st_kernel_task *best = NULL;
     uint64_t least = UINT64_MAX;
     ST_VEC_EACH (task, &self->tasks) {
-        if (!is_in_tables(self, hart, task->tables.root) || task->hart) {
+        if (!is_in_tables(self, hart, task->user.tables.root) || task->hart) {
             continue;
         }
-        if (count_tasks(self, task->tables.root) == 1) {
+        if (count_tasks(self, task->user.tables.root) == 1) {
             return task;
         }
         unsigned sp = self->guest->memory.arch->sp;
         unsigned tp = self->guest->memory.system->thread_pointer;
-        const uint64_t *saved = task->registers.values;
+        const uint64_t *saved = task->user.registers.values;
         uint64_t distance = st_max(now->values[sp], saved[sp]) - st_min(now->values[sp], saved[sp]);
         if (st_register_is_known(now, sp) && st_register_is_known(now, tp) &&
             saved[tp] == now->values[tp] && distance < least) {
@@ -139,8 +137,8 @@ static bool may_be_saving(struct st_guest *guest, const struct st_hart *hart, ui
     if (view.is_user || !view.tables.levels || view.tables.root != root) {
         return false;
     }
-    const struct st_guest_elf *program = st_guest_program_at(guest, &guest->kernel, pc);
-    return !program || !st_guest_elf_function_at(program, pc).end;
+    struct st_guest_image image = st_guest_image_at(&guest->kernel, pc);
+    return !image.program || !st_image_function_at(image, pc).end;
 }
 
 static void add_user_thread(struct guest_snapshot *self, struct st_registers registers,
@@ -157,13 +155,24 @@ static struct st_registers user_registers(const struct guest_snapshot *self,
 {
     struct st_registers registers = hart->thread.registers;
     enum st_trap_phase phase =
-        task && task->frame_addr ? self->phases.items[hart - self->harts.items] : ST_TRAP_NONE;
+        task && task->user.frame.addr ? self->phases.items[hart - self->harts.items] : ST_TRAP_NONE;
     for (unsigned i = 0; phase == ST_TRAP_ENTRY && i < ST_REGISTER_COUNT; i++) {
         if (!st_register_is_known(&registers, i)) {
-            st_register_set(&registers, i, task->registers.values[i]);
+            st_register_set(&registers, i, task->user.registers.values[i]);
         }
     }
-    return phase == ST_TRAP_RETURN ? task->registers : registers;
+    return phase == ST_TRAP_RETURN ? task->user.registers : registers;
+}
+
+static struct st_kernel_task *task_with(const struct guest_snapshot *self,
+                                        const struct st_hart *hart)
+{
+    ST_VEC_EACH (task, &self->tasks) {
+        if (task->hart == hart) {
+            return task;
+        }
+    }
+    return NULL;
 }
 
 /* The trap frame of a thread that is on a hart is stale. The tasks must have their harts. */
@@ -176,10 +185,7 @@ static void list_user_threads(struct guest_snapshot *self, const struct st_guest
             are_frames_current &= !may_be_saving(self->guest, hart, root);
             continue;
         }
-        const struct st_kernel_task *running = NULL;
-        ST_VEC_EACH (task, &self->tasks) {
-            running = task->hart == hart ? task : running;
-        }
+        const struct st_kernel_task *running = task_with(self, hart);
         struct st_registers registers = user_registers(self, hart, running);
         if (st_register_is_known(&registers, self->guest->memory.arch->sp)) {
             add_user_thread(self, registers, running);
@@ -187,19 +193,49 @@ static void list_user_threads(struct guest_snapshot *self, const struct st_guest
         are_frames_current &= running != NULL;
     }
     ST_VEC_EACH (task, &self->tasks) {
-        if (task->space == space && task->frame_addr && !task->hart && are_frames_current) {
-            add_user_thread(self, task->registers, task);
+        if (task->user.space == space && task->user.frame.addr && !task->hart &&
+            are_frames_current) {
+            add_user_thread(self, task->user.registers, task);
         }
     }
 }
 
 static void list_kernel_threads(struct guest_snapshot *self)
 {
+    ST_VEC_EACH (thread, &self->data.threads) {
+        if (!thread->is_stale) {
+            st_vec_add(&self->threads, (struct st_async_thread){thread->place, thread->registers});
+        }
+    }
     ST_VEC_EACH (hart, &self->harts) {
-        if (!st_view_of_hart(&self->guest->memory, hart).is_user) {
+        if (!self->data.search && !st_view_of_hart(&self->guest->memory, hart).is_user) {
             const char *place =
                 st_async_tree_format(self->tree, "hart %td", hart - self->harts.items);
             st_vec_add(&self->threads, (struct st_async_thread){place, hart->thread.registers});
+        }
+    }
+}
+
+/* It lasts until the list changes. */
+static struct st_rust_target rust_target_of(struct st_guest_space *space, rust_modules *modules)
+{
+    modules->count = 0;
+    ST_VEC_EACH (image, &space->images) {
+        if (image->program->index) {
+            st_vec_add(modules, (struct st_rust_module){image->program->index, image->bias});
+        }
+    }
+    return (struct st_rust_target){st_view_memory(&space->view),
+                                   space->view.asks_hart ? HART_BLOCK : 0, modules->items,
+                                   modules->count};
+}
+
+static void add_hidden_roots(struct guest_snapshot *self)
+{
+    ST_VEC_EACH (task, &self->data.scan.tasks) {
+        if (task->is_hidden) {
+            st_vec_add(&self->roots, (struct st_future_id){st_rust_full_name(task->future.type),
+                                                           task->future.addr});
         }
     }
 }
@@ -208,35 +244,28 @@ static void list_kernel_threads(struct guest_snapshot *self)
 static struct st_snapshot_input read_space(struct guest_snapshot *self,
                                            struct st_guest_space *space)
 {
-    const struct st_guest *guest = self->guest;
-    self->modules.count = self->threads.count = self->thread_tasks.count = 0;
-    for (size_t i = 0; i < guest->program_count; i++) {
-        const struct st_guest_elf *program = &guest->programs[i];
-        if (space->holds[i] && program->index) {
-            st_vec_add(&self->modules,
-                       (struct st_rust_module){program->index, program->given.bias});
-        }
-    }
+    struct st_instances *instances = self->guest->tracer->instances;
+    struct st_rust_target rust = rust_target_of(space, &self->modules);
+    st_instances_settle(instances, space->number, &rust.memory);
+    st_instances_roots(instances, space->number, false, &self->roots);
+    self->threads.count = self->thread_tasks.count = 0;
     if (space->view.is_user) {
         list_user_threads(self, space);
     } else {
         list_kernel_threads(self);
+        add_hidden_roots(self);
     }
-    struct st_memory memory = st_view_memory(&space->view);
-    st_instances_settle(guest->tracer->instances, space->number, &memory);
-    st_instances_roots(guest->tracer->instances, space->number, false, &self->roots);
 
     struct st_snapshot_input target = {
-        .rust = {memory, space->view.asks_hart ? HART_BLOCK : 0, self->modules.items,
-                 self->modules.count},
-        .unwind = {.arch = guest->memory.arch},
+        .rust = rust,
+        .unwind = st_guest_unwind_view(space),
         .threads = self->threads.items,
         .thread_count = self->threads.count,
         .roots = self->roots.items,
         .root_count = self->roots.count,
         .wants_locals = self->wants_locals,
     };
-    if (target.rust.module_count > 0) {
+    if (rust.module_count > 0 || !space->view.is_user) {
         st_async_snapshot(&target, self->tree);
     }
     return target;
@@ -246,9 +275,9 @@ static void annotate(struct guest_snapshot *self, const struct st_guest_space *s
 {
     const struct st_guest *guest = self->guest;
     struct st_moment now = {space->number};
-    for (size_t i = 0; i < guest->program_count && st_guest_is_readable(guest); i++) {
-        const struct st_plan *plan = guest->programs[i].traced->plan;
-        if (space->holds[i] && plan) {
+    ST_VEC_EACH (image, &space->images) {
+        const struct st_plan *plan = image->program->traced->plan;
+        if (plan && st_guest_is_readable(guest)) {
             st_instances_annotate(guest->tracer->instances, plan, &now, self->tree, first);
         }
     }
@@ -264,8 +293,10 @@ static void mark_running(struct guest_snapshot *self, size_t index, const struct
     memmove(node + 1, &tree->nodes.items[end], (tree->nodes.count - end) * sizeof *node);
     tree->nodes.count -= removed;
     ST_VEC_EACH (task, &self->tasks) {
-        task->node = task->node >= end ? task->node - removed : st_min(task->node, index);
-        task->root = task->root >= end ? task->root - removed : task->root;
+        if (task->node != ST_NO_NODE) {
+            task->node = task->node >= end ? task->node - removed : st_min(task->node, index);
+            task->root = task->root >= end ? task->root - removed : task->root;
+        }
     }
 
     node->note = st_async_tree_format(tree, "runs user code on hart %td", hart - self->harts.items);
@@ -279,14 +310,14 @@ static void mark_running(struct guest_snapshot *self, size_t index, const struct
     }
 }
 
-static bool may_have_users(const struct guest_snapshot *self)
+/* Firmware on a runtime that we know has no tasks but that runtime's, and no processes. */
+static bool needs_kernel_data(const struct guest_snapshot *self,
+                              const struct st_rust_target *kernel)
 {
-    struct st_guest *guest = self->guest;
-    bool has_more = memchr(guest->kernel.holds, false, guest->program_count);
-    ST_VEC_EACH (hart, &self->harts) {
-        has_more |= st_view_of_hart(&guest->memory, hart).is_user;
-    }
-    return has_more && guest->memory.system && guest->memory.target->has_physical_memory;
+    const struct st_guest *guest = self->guest;
+    return guest->memory.system && guest->memory.target->has_physical_memory &&
+           (guest->kernel.view.tables.levels || guest->program_count > 1 ||
+            !st_may_have_tasks(kernel));
 }
 
 static bool read_kernel(struct guest_snapshot *self)
@@ -295,11 +326,68 @@ static bool read_kernel(struct guest_snapshot *self)
     if (!st_guest_scan_kernel(guest, &self->harts)) {
         return false;
     }
-    struct st_snapshot_input target = read_space(self, &guest->kernel);
-    if (may_have_users(self)) {
-        st_find_kernel_tasks(guest, target.rust, &self->harts, self->tree, &self->tasks);
+    struct st_rust_target kernel = rust_target_of(&guest->kernel, &self->kernel_modules);
+    if (needs_kernel_data(self, &kernel)) {
+        st_read_kernel_data(guest, kernel, &self->harts, self->tree, &self->data);
+    }
+
+    read_space(self, &guest->kernel);
+    if (self->data.search) {
+        st_find_kernel_tasks(guest, self->data.search, self->tree, &self->tasks);
+        st_add_owned_tasks(guest, &self->data, self->tree, &self->tasks);
+        st_note_missing_tasks(&self->data, self->tree);
     }
     return true;
+}
+
+/* A kernel with tables of its own keeps the top of a thread's stack beside its trap frame. */
+static bool serves(const struct guest_snapshot *self, const struct st_kernel_thread *thread,
+                   const struct st_kernel_task *task)
+{
+    if (task->node == ST_NO_NODE) {
+        return task->kernel_place == thread->place ||
+               (thread->stack.end > thread->stack.start &&
+                st_trap_frame_has(self->guest, &task->user, thread->stack.end));
+    }
+    const struct st_async_node *nodes = self->tree->nodes.items;
+    return !task->is_ambiguous && nodes[task->node].state == ST_STATE_RUNNING &&
+           nodes[task->root].place == thread->place;
+}
+
+static void add_served(struct guest_snapshot *self, const struct st_hart *hart,
+                       struct st_guest_space *space, struct st_registers registers)
+{
+    const struct st_hart *stopped = &self->stopped.items[hart - self->harts.items];
+    if (space && st_register_is_known(&registers, self->guest->memory.arch->sp)) {
+        st_vec_add(&self->guest->served,
+                   (struct st_served_thread){stopped->thread, space, registers});
+    }
+}
+
+static void find_served_threads(struct guest_snapshot *self)
+{
+    ST_VEC_EACH (thread, &self->data.threads) {
+        const struct st_kernel_task *served = NULL;
+        size_t count = 0;
+        ST_VEC_EACH (task, &self->tasks) {
+            if (thread->hart && !task->hart && task->user.frame.addr &&
+                serves(self, thread, task)) {
+                served = task;
+                count++;
+            }
+        }
+        if (count == 1) {
+            add_served(self, thread->hart, served->user.space, served->user.registers);
+        }
+    }
+
+    ST_VEC_EACH (hart, &self->harts) {
+        struct st_page_tables tables = st_guest_tables(&self->guest->memory, hart->satp);
+        if (self->phases.items[hart - self->harts.items] != ST_TRAP_NONE) {
+            add_served(self, hart, st_guest_user_space(self->guest, tables),
+                       user_registers(self, hart, task_with(self, hart)));
+        }
+    }
 }
 
 static void add_kernel(struct guest_snapshot *self)
@@ -309,14 +397,16 @@ static void add_kernel(struct guest_snapshot *self)
         return;
     }
     ST_VEC_EACH (hart, &self->harts) {
-        struct st_kernel_task *task = task_on(self, hart);
+        struct st_kernel_task *task = task_with(self, hart) ? NULL : task_on(self, hart);
         if (task) {
             task->hart = hart;
         }
-        if (task && !task->is_ambiguous) {
+        if (task && !task->is_ambiguous && task->node != ST_NO_NODE) {
             mark_running(self, task->node, hart);
         }
     }
+    find_served_threads(self);
+    st_list_async_calls(&self->data, &self->tasks, self->tree, &self->calls);
     annotate(self, &self->guest->kernel, 0);
     self->kernel_end = self->tree->nodes.count;
 }
@@ -355,15 +445,18 @@ static bool has_ended(struct guest_snapshot *self, struct st_guest_space *space)
 {
     bool has_lost_task = self->has_kernel && space->task.type && !is_alive(self, space->task);
     ST_VEC_EACH (task, &self->tasks) {
-        bool is_its_task = st_is_future(space->task, &self->tree->nodes.items[task->node]);
-        if (task->space == space && (is_its_task || !space->task.type ||
-                                     st_kernel_task_is_sure(self->guest, self->tree, task))) {
+        bool is_its_task = task->node != ST_NO_NODE &&
+                           st_is_future(space->task, &self->tree->nodes.items[task->node]);
+        if (task->user.space == space && (is_its_task || !space->task.type ||
+                                          st_kernel_task_is_sure(self->guest, self->tree, task))) {
             return false;
         }
         has_lost_task |= is_its_task; /* another future of its type has its address */
     }
+
     struct st_memory memory = st_view_memory(&space->view);
-    return has_lost_task ||
+    bool is_unlisted = self->guest->has_process_table && st_kernel_data_is_whole(&self->data);
+    return has_lost_task || is_unlisted ||
            st_instances_are_overwritten(self->guest->tracer->instances, space->number, &memory);
 }
 
@@ -384,6 +477,22 @@ static void add_traced_parent(struct guest_snapshot *self, const struct st_guest
     }
 }
 
+/* Of a kernel thread, that is the first future on its stack. */
+static struct st_future_id future_of_task(const struct guest_snapshot *self,
+                                          const struct st_kernel_task *task)
+{
+    const struct st_async_node *nodes = self->tree->nodes.items;
+    if (task->node != ST_NO_NODE) {
+        return st_future_of(&nodes[task->node]);
+    }
+    for (size_t i = 0; task->kernel_place && i < self->kernel_end; i++) {
+        if (nodes[i].place == task->kernel_place && nodes[i].kind == ST_NODE_ASYNC) {
+            return st_future_of(&nodes[i]);
+        }
+    }
+    return (struct st_future_id){0};
+}
+
 /* Each thread of a process has a place of its own, which reads like the space's. */
 static void add_thread_parents(struct guest_snapshot *self, struct st_guest_space *space)
 {
@@ -391,11 +500,10 @@ static void add_thread_parents(struct guest_snapshot *self, struct st_guest_spac
     size_t count = count_tasks(self, space->view.tables.root);
     bool is_ambiguous = false;
     ST_VEC_EACH (task, &self->tasks) {
-        if (task->space == space) {
+        if (task->user.space == space) {
             task->place = count == 1 ? space->name : st_async_tree_format(tree, "%s", space->name);
             is_ambiguous |= task->is_ambiguous;
-            add_parent(self, task->is_ambiguous ? NULL : task->place,
-                       st_future_of(&tree->nodes.items[task->node]));
+            add_parent(self, task->is_ambiguous ? NULL : task->place, future_of_task(self, task));
         }
     }
     if (count == 0) {
@@ -448,6 +556,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
         const char *place = st_dict_get_pointer(&places, ST_FUTURE_KEY(root));
         root->place = place ? place : space->name;
     }
+    st_link_async_calls(&self->calls, space, target.rust, tree, first, &self->call_parents);
 
     if (target.rust.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
         (is_current || count_tasks(self, space->view.tables.root) > 0)) {
@@ -483,6 +592,11 @@ static void free_snapshot(struct guest_snapshot *self)
 {
     st_vec_free(&self->harts);
     st_vec_free(&self->phases);
+    st_vec_free(&self->stopped);
+    st_kernel_data_free(&self->data);
+    st_vec_free(&self->calls);
+    st_vec_free(&self->call_parents);
+    st_vec_free(&self->kernel_modules);
     st_vec_free(&self->tasks);
     st_vec_free(&self->parents);
     st_vec_free(&self->modules);
@@ -512,6 +626,7 @@ void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_asyn
 {
     struct guest_snapshot self = {.guest = guest, .tree = tree, .wants_locals = wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;
+    guest->served.count = 0;
     read_harts(&self);
     if (st_guest_is_readable(guest)) {
         scan_current_spaces(&self);
@@ -524,7 +639,8 @@ void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_asyn
     /* What was read before the target failed may be wrong, so only the history is shown. */
     if (!st_guest_is_readable(guest)) {
         st_instances_report(guest->tracer->instances, ST_HISTORY_NONE, tree);
-        tree->nodes.count = tree->findings.count = self.parents.count = 0;
+        tree->nodes.count = tree->findings.count = 0;
+        self.parents.count = self.call_parents.count = 0;
         history = ST_HISTORY_ALL;
         ST_VEC_EACH (space, &guest->users) {
             add_traced_parent(&self, *space);
@@ -532,6 +648,7 @@ void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_asyn
     }
 
     st_instances_report(guest->tracer->instances, history, tree);
+    st_reparent(tree, &self.call_parents);
     st_reparent(tree, &self.parents);
     free_snapshot(&self);
 }

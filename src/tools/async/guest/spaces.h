@@ -23,8 +23,12 @@ ST_INLINE bool st_is_future(struct st_future_id future, const struct st_async_no
 struct st_guest_space {
     uint64_t number;     /* for its instances; it changes when another program replaces one */
     struct st_view view; /* how it was last read */
-    bool holds[ST_SESSION_MAX_PROGRAMS];
-    const char *name; /* "user: app", at an address of its own; or NULL for the kernel */
+    st_guest_images images;
+
+    /* "user: app" or "user: app #2", at an address of its own; or NULL for the kernel. */
+    const char *name;
+    const struct st_guest_elf *named_after;
+    unsigned ordinal; /* among the processes of that program, from 1 */
 
     /* The kernel's future that was found to run it. The process ends with that. */
     struct st_future_id task;
@@ -42,6 +46,13 @@ struct st_hart_poll {
     struct st_future_id future;
 };
 
+/* The user thread that a hart in the kernel serves, as a snapshot has found. */
+struct st_served_thread {
+    struct st_thread hart; /* as it stood then */
+    struct st_guest_space *space;
+    struct st_registers registers;
+};
+
 struct st_guest {
     struct st_guest_memory memory;
     struct st_tracer *tracer;
@@ -53,6 +64,15 @@ struct st_guest {
     struct st_map by_root;
     uint64_t last_number;
     struct st_arena arena;
+    uint64_t unknown_kernel_pc; /* where a hart was above user mode in none of the programs, or 0 */
+
+    /* For loads.h. By root table: a struct st_map of the code pages that it had last. */
+    struct st_map known_code;
+
+    /* These are for snapshot.h. */
+    ST_VEC(struct st_served_thread) served;
+    bool has_process_table; /* processes were found that no future owns */
+    struct st_map leads;    /* see kernel_scan.c */
 
     /* These are for kernel_tasks.h. */
     ST_VEC(struct st_hart_poll) polls;
@@ -70,19 +90,23 @@ bool st_guest_is_readable(const struct st_guest *guest);
 struct st_guest_space *st_guest_user_space(const struct st_guest *guest,
                                            struct st_page_tables tables);
 
-/* The space's program that has code at this address, or NULL. `space` may be NULL. */
-struct st_guest_elf *st_guest_program_at(const struct st_guest *guest,
-                                         const struct st_guest_space *space, uint64_t runtime_addr);
+/* The space's image that has code at this address, or none. `space` may be NULL. */
+struct st_guest_image st_guest_image_at(const struct st_guest_space *space, uint64_t runtime_addr);
 
-/* Whether a view has pages where some user program has code. It is far cheaper than a scan. */
-bool st_guest_may_have_program(const struct st_guest *guest, const struct st_view *view);
+/* What a walk of a thread in the space needs. In a process it knows code of other files too. */
+struct st_unwind_target st_guest_unwind_view(struct st_guest_space *space);
 
-/* The program whose code a hart is in, and its space; or NULL. It mostly costs one small read. */
-struct st_guest_elf *st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
-                                          struct st_guest_space **space);
+/* The image whose code a hart is in, and its space; or none. It mostly costs one small read. */
+struct st_guest_image st_guest_locate_hart(struct st_guest *guest, const struct st_hart *hart,
+                                           struct st_guest_space **space);
 
 /* A new process has begun in the space. */
-void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *space, size_t program);
+void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *space,
+                              struct st_guest_image image);
+
+/* Adds the position-independent programs that have code in these pages of the view. */
+void st_guest_search_pages(struct st_guest *guest, const struct st_view *view,
+                           const st_code_pages *pages);
 
 /* Checks which programs a user's view holds now. NULL if none. */
 struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct st_view *view);
