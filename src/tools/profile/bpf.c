@@ -144,6 +144,8 @@ static void describe_registers(struct st_bpf_state *state, const struct st_arch 
         .mode_32_bit = compat->value,
     };
 
+    state->address_mask = arch->signature_note ? ((uint64_t)1 << ST_BPF_ADDRESS_BITS) - 1 : UINT64_MAX;
+
     size_t machine_context = offsetof(ucontext_t, uc_mcontext);
     size_t lead = (arch->trampolines->context_offset - machine_context) % sizeof(siginfo_t);
     state->saved_sp = machine_context - offsetof(ucontext_t, uc_stack) + lead +
@@ -330,6 +332,11 @@ void st_bpf_copy_more(struct st_bpf *bpf)
 {
     struct st_bpf_state *state = bpf->state;
     state->guessed_stack = st_min(state->guessed_stack * GUESS_FACTOR, bpf->sampling->stack_bytes);
+}
+
+void st_bpf_expect_heap_code(struct st_bpf *bpf)
+{
+    bpf->state->has_heap_code = true;
 }
 
 /* A read that has passed a million tasks without output fails with EAGAIN, and may go on. */

@@ -35,6 +35,9 @@ void st_bpf_answer_doorbell(struct st_bpf *bpf);
 /* Has more copied of the stacks whose end is not known. */
 void st_bpf_copy_more(struct st_bpf *bpf);
 
+/* Has pointers into the brk heap sent too, since they may be return addresses. */
+void st_bpf_expect_heap_code(struct st_bpf *bpf);
+
 /* For --wall: replaces the list with the followed threads that are off their processor. */
 void st_bpf_list_waits(struct st_bpf *bpf, st_open_waits *waits);
 

@@ -10,12 +10,24 @@ uint64_t st_lane_backlog(const struct st_lane_reader *lane)
     return __atomic_load_n(&lane->ring->head, __ATOMIC_RELAXED) - lane->tail;
 }
 
+/* Whether a word is near is a toss-up, so it takes no branch. */
 static void apply(uint8_t *mirror, const struct st_bpf_block *block)
 {
     __u64 *words = (__u64 *)mirror + (size_t)block->number * ST_BPF_BLOCK_WORDS;
-    const __u64 *next = block->words;
-    for (uint64_t left = block->changed; left; left &= left - 1) {
-        words[__builtin_ctzll(left)] = *next++;
+    uint64_t cleared = block->cleared;
+    uint64_t address = block->address;
+    for (uint64_t left = cleared & ~block->sent; left; left &= left - 1) {
+        words[__builtin_ctzll(left)] = 0;
+    }
+
+    const __u16 *next = block->units;
+    for (uint64_t left = block->sent; left; left &= left - 1) {
+        int index = __builtin_ctzll(left);
+        uint64_t is_near = cleared >> index & 1;
+        uint64_t near = address + next[0] * sizeof *words;
+        uint64_t far = next[0] | (uint64_t)next[1] << 16 | (uint64_t)next[2] << 32;
+        words[index] = far ^ ((far ^ near) & -is_near);
+        next += ST_BPF_ADDRESS_UNITS - is_near * (ST_BPF_ADDRESS_UNITS - 1);
     }
 }
 

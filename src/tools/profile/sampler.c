@@ -185,6 +185,9 @@ static uint64_t read_events(struct st_sampler *sampler)
     if (sampler->bpf) {
         st_readers_read(&sampler->readers, until_ns, &filter);
         st_bpf_answer_doorbell(sampler->bpf);
+        if (sampler->tasks->has_heap_code) {
+            st_bpf_expect_heap_code(sampler->bpf);
+        }
     } else {
         st_perf_read(&sampler->perf, until_ns, &filter);
     }

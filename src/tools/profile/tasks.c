@@ -127,6 +127,7 @@ static void map_code(struct st_tasks *tasks, struct st_task *process,
     st_must(st_vmas_map(&process->code, &vma));
     process->code_version = ++tasks->code_version;
     process->is_in_exec = false;
+    tasks->has_heap_code |= st_slice_is(mapping->path, "[heap]");
 
     /* Only a living process can show us where its perf map is. Every one may have [vsyscall]. */
     if (segment->is_generated && (int64_t)mapping->start >= 0) {

@@ -37,6 +37,8 @@ struct pid {
 };
 
 struct mm_struct {
+    unsigned long start_brk;
+    unsigned long brk;
     unsigned long start_stack;
 };
 

@@ -16,6 +16,19 @@ struct stack_page {
     struct block blocks[BLOCKS_PER_PAGE];
 };
 
+struct shadow_page {
+    struct stack_page page;
+    __u64 mirrored[BLOCKS_PER_PAGE]; /* a bit for each word that the mirror does not have as 0 */
+};
+
+/* Which words of the stack that is being sent are of no use to the reader. */
+struct word_filter {
+    __u64 address_mask;
+    __u64 heap;
+    __u64 heap_size;
+    __u64 arguments; /* from here up, small numbers count too */
+};
+
 struct scratch {
     __u64 is_busy;     /* a tick may interrupt one of the other programs */
     __u64 head;        /* of the lane, with the records that are not yet published */
@@ -29,6 +42,7 @@ struct scratch {
 
     struct st_bpf_sample sample;
     __u64 registers[ST_BPF_MAX_REGISTERS];
+    struct word_filter filter;
     struct stack_page page;
     __u8 padding[ST_BPF_PAGE]; /* the verifier allows for a whole page at the last offset */
 };
@@ -60,7 +74,7 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct stack_page));
+    __uint(value_size, sizeof(struct shadow_page));
 } shadows SEC(".maps");
 
 struct {

@@ -4,8 +4,10 @@
  * Each processor has a lane, which is a ring of records, and a shadow, which holds the stacks that
  * it has sampled. A sample compares the thread's stack with the shadow, and sends only the words
  * that differ. The reader applies them to its mirror of the shadow, where the stack then lies
- * whole. The shadow is only a dictionary: if two stacks meet in it, more words are sent, and none
- * is wrong.
+ * whole. The shadow is only a dictionary: if two stacks meet in it, more is sent, and none is wrong.
+ *
+ * An unwinder needs only addresses of code and of stacks. So the mirror has 0 for the words that
+ * can be neither: small numbers, what is too wide for an address, and pointers into the brk heap.
  */
 #pragma once
 
@@ -18,6 +20,8 @@
 
 #define ST_BPF_PAGE 4096
 #define ST_BPF_BLOCK_WORDS 64
+#define ST_BPF_ADDRESS_UNITS 3
+#define ST_BPF_ADDRESS_BITS (16 * ST_BPF_ADDRESS_UNITS)
 #define ST_BPF_SIGNAL_PAGES 16 /* a shadow begins with these, for a handler's own stack */
 #define ST_BPF_LANE_SIZE (2 << 20)
 #define ST_BPF_MAX_RECORD (3 * ST_BPF_PAGE)
@@ -50,6 +54,8 @@ struct st_bpf_state {
     __u32 is_outermost;  /* that namespace numbers tasks as the kernel does */
     __u32 shadow_pages;  /* of each processor; 0 to send neither stacks nor registers */
     __u32 chain_limit;   /* of bpf_get_stack */
+    __u64 address_mask;  /* it takes off a return address's signature */
+    __u64 has_heap_code; /* some process runs code in its brk heap */
     __u64 guessed_stack; /* how much is copied of a stack whose end is not known */
     __u64 saved_sp; /* in a signal's context: the distance from uc_stack to the stack pointer */
     struct st_bpf_slots slots;
@@ -80,12 +86,20 @@ struct st_bpf_header {
     __u16 size; /* of the whole record; a multiple of 8 */
 };
 
-/* New words for the shadow. The record ends after the last that is used. */
+/*
+ * New words for the mirror. Each has a bit in one mask, or in both:
+ *   `cleared` alone   it is 0;
+ *   `sent` alone      it is an address, in three units with the lowest first;
+ *   both              it lies so many words above the block's own address, in one unit.
+ * The record ends with the word that has the last unit.
+ */
 struct st_bpf_block {
     struct st_bpf_header header;
     __u32 number;
-    __u64 changed; /* a bit for each word of the block that is in `words` */
-    __u64 words[ST_BPF_BLOCK_WORDS];
+    __u64 address;
+    __u64 sent;
+    __u64 cleared;
+    __u16 units[ST_BPF_BLOCK_WORDS * ST_BPF_ADDRESS_UNITS];
 };
 
 /* A part of a thread's stack, and where the shadow has it now. */
