@@ -16,7 +16,7 @@ struct st_call {
     bool is_call;
     bool is_direct;
     bool is_through_slot; /* it takes its target from memory at a fixed address */
-    int64_t distance;     /* of a direct call's target from its return address */
+    int64_t distance;     /* from its return address to a direct target, or x86-64's slot */
 };
 
 /* Code that a signal handler returns to. It makes the system call sigreturn or rt_sigreturn. */

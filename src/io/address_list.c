@@ -15,6 +15,17 @@ static bool take_separator(struct st_slice *in)
     return st_scan_colour(in) || st_scan_literal(in, wide[0]) || st_scan_literal(in, wide[1]);
 }
 
+/* ESP-IDF prints each frame as "0xPC:0xSP". */
+static bool take_address(struct st_slice *in, uint64_t *address)
+{
+    uint64_t stack_pointer;
+    bool has_mark = st_slice_starts(*in, "0x");
+    if (!st_scan_hex(in, address)) {
+        return false;
+    }
+    return !(has_mark && st_scan_literal(in, ":0x")) || st_scan_hex(in, &stack_pointer);
+}
+
 static bool explain(struct st_slice rest, struct st_error *err)
 {
     struct st_slice word = st_scan_word(&rest);
@@ -35,7 +46,7 @@ bool st_parse_address_line(struct st_slice line, st_u64s *out, struct st_error *
     while (line.length > 0 && line.text[0] != '#') {
         struct st_slice word = line;
         uint64_t address;
-        if (st_scan_hex(&line, &address) && (line.length == 0 || take_separator(&line))) {
+        if (take_address(&line, &address) && (line.length == 0 || take_separator(&line))) {
             if (!st_vec_push(out, address)) {
                 return st_fail_memory(err);
             }

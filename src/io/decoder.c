@@ -238,6 +238,19 @@ bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *
     return true;
 }
 
+static bool read_decoded(void *context, void *to, size_t size, size_t *produced,
+                         struct st_error *err)
+{
+    struct st_decoder *decoder = context;
+    return st_decoder_read(decoder, to, size, produced, err) &&
+           (*produced > 0 || !decoder->was_cut || st_fail(err, "the compressed data is cut short"));
+}
+
+struct st_byte_source st_decoder_source(struct st_decoder *decoder)
+{
+    return (struct st_byte_source){read_decoded, decoder};
+}
+
 size_t st_decoder_mark_size(void)
 {
     return sizeof(struct decoder_mark);

@@ -41,6 +41,9 @@ void st_decoder_close(struct st_decoder *decoder);
 bool st_decoder_read(struct st_decoder *decoder, void *to, size_t size, size_t *produced,
                      struct st_error *err);
 
+/* The same as a source. With it, data that is cut short does fail, once it has been read. */
+struct st_byte_source st_decoder_source(struct st_decoder *decoder);
+
 /* A zlib or gzip decoder can save its place in st_decoder_mark_size() bytes, and return to it. */
 size_t st_decoder_mark_size(void);
 void st_decoder_mark(const struct st_decoder *decoder, void *mark);

@@ -12,6 +12,11 @@ void st_lines_init(struct st_lines *lines, int fd)
     *lines = (struct st_lines){.fd = fd};
 }
 
+void st_lines_init_after(struct st_lines *lines, int fd, struct st_slice head)
+{
+    *lines = (struct st_lines){.fd = fd, .ahead = head};
+}
+
 void st_lines_init_from(struct st_lines *lines, struct st_byte_source source)
 {
     *lines = (struct st_lines){.fd = -1, .source = source};
@@ -137,8 +142,10 @@ static bool read_more(struct st_lines *lines, struct st_error *err)
     size_t size = lines->encoding == ST_LINES_UNSEEN ? ST_KIB : READ_STEP;
     size_t got = 0;
     uint8_t *room = to->items + to->count;
-    if (lines->source.read ? !lines->source.read(lines->source.context, room, size, &got, err)
-                           : !st_read_some(lines->fd, room, size, &got, err)) {
+    struct st_byte_source source =
+        lines->ahead.length > 0 ? (struct st_byte_source){read_text, &lines->ahead} : lines->source;
+    if (source.read ? !source.read(source.context, room, size, &got, err)
+                    : !st_read_some(lines->fd, room, size, &got, err)) {
         return false;
     }
     to->count += got;
@@ -231,7 +238,8 @@ enum st_line_status st_lines_next(struct st_lines *lines, bool wait, struct st_s
         if (lines->ended) {
             return ST_LINE_END;
         }
-        if (!wait && !lines->source.read && !st_wait_for_input(lines->fd, 0)) {
+        if (!wait && !lines->source.read && lines->ahead.length == 0 &&
+            !st_wait_for_input(lines->fd, 0)) {
             return ST_LINE_NOT_READY;
         }
         if (!read_more(lines, err)) {

@@ -35,6 +35,7 @@ struct st_lines {
     /* The rest is private. */
     int fd;
     struct st_byte_source source; /* in place of fd, if it is set */
+    struct st_slice ahead;        /* what the caller has already read from fd */
     st_bytes text;
     size_t at;       /* where the next line starts */
     size_t searched; /* no line ends between `at` and here */
@@ -49,6 +50,7 @@ struct st_lines {
 };
 
 void st_lines_init(struct st_lines *lines, int fd);
+void st_lines_init_after(struct st_lines *lines, int fd, struct st_slice head); /* read from it */
 void st_lines_init_from(struct st_lines *lines, struct st_byte_source source); /* it always waits */
 void st_lines_init_text(struct st_lines *lines, struct st_slice *text); /* it uses `text` up */
 void st_lines_free(struct st_lines *lines);

@@ -217,15 +217,26 @@ static bool make_chains(struct st_file_listing *listing, struct file_chains *cha
     return ok;
 }
 
-static bool append_chain(struct st_file_listing *listing, struct file_chains *chains, uint64_t key,
-                         st_path_list *out)
+static bool prepare(struct st_file_listing *listing, struct file_chains *chains)
 {
     pthread_mutex_lock(&listing->lock);
     bool ok = (listing->by_name.is_made ||
                (list_files(listing) && make_chains(listing, &listing->by_name))) &&
               (chains->is_made || make_chains(listing, chains));
     pthread_mutex_unlock(&listing->lock);
+    return ok;
+}
 
+bool st_file_listing_all(struct st_file_listing *listing, st_path_list *out)
+{
+    return !listing || (prepare(listing, &listing->by_name) &&
+                        st_vec_append(out, listing->files.items, listing->files.count));
+}
+
+static bool append_chain(struct st_file_listing *listing, struct file_chains *chains, uint64_t key,
+                         st_path_list *out)
+{
+    bool ok = prepare(listing, chains);
     uint64_t number = ok ? st_map_get(&chains->first, key) : 0;
     for (; ok && number; number = chains->next.items[number - 1]) {
         ok = st_vec_push(out, listing->files.items[number - 1]);

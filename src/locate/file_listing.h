@@ -41,6 +41,9 @@ uint64_t st_file_listing_rank(const struct st_file_listing *listing, struct st_s
 bool st_file_listing_named(struct st_file_listing *listing, struct st_slice path,
                            st_path_list *out);
 
+/* All of them, in the order of the folders and then by name. */
+bool st_file_listing_all(struct st_file_listing *listing, st_path_list *out);
+
 /* It leaves out compressed files: each would have to be decompressed to tell its build id. */
 bool st_file_listing_with_id(struct st_file_listing *listing, const struct st_build_id *id,
                              st_path_list *out);

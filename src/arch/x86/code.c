@@ -33,7 +33,12 @@ struct st_call st_x86_call_before(const uint8_t code[ST_CALL_BYTES], uint64_t re
         const uint8_t *at = end - size;
         if (at[0] == GROUP_5 && (at[1] >> 3 & 7) == GROUP_5_CALL &&
             instruction_size(at[1], size > 2 ? at[2] : 0) == size) {
-            return (struct st_call){.is_call = true, .is_through_slot = at[1] == CALL_BY_RIP};
+            bool is_through_slot = at[1] == CALL_BY_RIP;
+            return (struct st_call){
+                .is_call = true,
+                .is_through_slot = is_through_slot,
+                .distance = is_through_slot ? (int32_t)st_load32(end - 4, false) : 0,
+            };
         }
     }
     return (struct st_call){0};

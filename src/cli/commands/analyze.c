@@ -126,7 +126,7 @@ static bool run(struct st_cli *cli)
         cli->argv++;
     }
 
-    struct analyze_args args = {.request.complaints = {complain, NULL}};
+    struct analyze_args args = {.request = {.complaints = {complain}, .base_names = is_link}};
     struct st_analyze_outcome outcome;
     if (!st_cli_parse(cli, &args) || !complete_request(cli, &args) ||
         !st_cli_open_symbolizer(cli) ||

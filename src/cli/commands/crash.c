@@ -5,12 +5,14 @@
 #include "cli/shared/common.h"
 #include "cli/shared/sources.h"
 #include "target/signals.h"
+#include "tools/crash/group/rules.h"
 #include "tools/crash/run.h"
 
 #define ERASE_LINE "\r\x1b[K"
 
 struct crash_args {
     const char *program;
+    const char *group_rules;
     struct st_source_flags sources;
 };
 
@@ -19,6 +21,8 @@ struct crash_args {
 static const struct st_option options[] = {
     {"exe", 'e', "FILE", "the program or the vmlinux that crashed", ST_STRING(program),
      .is_input = true},
+    {"group-rules", 0, "FILE", "your own rules for which crashes are the same",
+     ST_STRING(group_rules), .is_input = true},
     {ST_GROUP(sources, st_source_options)},
     {"format", 0, "NAME", "json is one object a crash, and html is one page",
      ST_FORMAT(st_crash_styles)},
@@ -157,12 +161,18 @@ static bool run(struct st_cli *cli)
         return false;
     }
 
+    ST_CLEANUP(st_group_rules_free) struct st_group_rules rules = {0};
+    if (args.group_rules && !st_group_rules_read(&rules, args.group_rules, &cli->err)) {
+        return false;
+    }
+
     struct st_source_options sources = st_cli_sources(cli, &args.sources);
     ST_CLEANUP(st_inputs_free) struct st_inputs inputs;
     struct st_crash_run crashes = {
         .inputs = &inputs,
         .program = args.program,
         .sources = &sources,
+        .group_rules = args.group_rules ? &rules : NULL,
         .style = (enum st_crash_style)cli->format,
     };
     st_inputs_init(&inputs);
@@ -174,11 +184,12 @@ const struct st_command st_command_crash = {
     .summary = "crash logs and cores to readable, grouped stacks",
     .usage = "[FLAGS] [INPUT...]",
     .description =
-        "Turns the stacks in logs, cores and folders of them into functions, files and lines, and "
-        "groups the crashes that are the same. With no input, or with -, it is a filter on "
-        "standard input. It knows ELF cores, coretrace, stackcore, ASan and TSan, glibc "
-        "backtraces, Android tombstones, kernel oopses, dmesg segfaults and systemd-coredump by "
-        "their content.",
+        "Turns the stacks in logs, cores, and folders or archives of them into functions, files "
+        "and "
+        "lines, and groups the crashes that are the same. With no input, or with -, it is a filter "
+        "on standard input. It knows the crash reports of sanitizers, kernels, Android, systemd, "
+        "Rust, Go, the JVM, firmware and many C++ libraries by their content. Any other run of "
+        "addresses is named if it proves to be a stack of --exe or of a file in the symbol paths.",
     .examples = "symtrail crash --symbol-path libs/ crashes/ --format html -o crashes.html\n"
                 "journalctl -f | symtrail crash",
     .options = options,

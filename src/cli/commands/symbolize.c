@@ -6,6 +6,8 @@
 struct symbolize_args {
     struct st_symbolize_request request;
     bool wants_kernel;
+    bool are_offsets;
+    bool are_returns;
 };
 
 #define ST_OPTIONS_TYPE struct symbolize_args
@@ -13,10 +15,11 @@ struct symbolize_args {
 static const struct st_option options[] = {
     {"exe", 'e', "FILE", "an executable, a shared object or an object file",
      ST_STRING(request.file), .is_input = true},
-    {"offsets", 0, NULL, "the numbers are offsets in FILE, not addresses",
-     ST_SET(request.lookup_flags, SYMTRAIL_FILE_OFFSETS)},
+    {"offsets", 0, NULL, "the numbers are offsets in FILE, not addresses", ST_SWITCH(are_offsets)},
     {"section", 0, "NAME", "the numbers are offsets in this section of FILE",
      ST_STRING(request.section)},
+    {"return-addresses", 0, NULL, "each number follows a call, as in a stack; name that call",
+     ST_SWITCH(are_returns)},
     {"pid", 'p', "PID", "a running process", ST_NUMBER(request.pid, 1, INT32_MAX)},
     {"kernel", 0, NULL, "the running kernel, with its modules and BPF programs",
      ST_SWITCH(wants_kernel)},
@@ -44,10 +47,10 @@ static bool check(struct st_cli *cli, const struct symbolize_args *args)
         return st_cli_usage(
             cli, "name a file with -e, or else give one of --pid, --kernel and --normalized");
     }
-    if (request->section && request->lookup_flags) {
+    if (request->section && args->are_offsets) {
         return st_cli_usage(cli, "--offsets and --section exclude each other");
     }
-    if ((request->section || request->lookup_flags) && !request->file) {
+    if ((request->section || args->are_offsets) && !request->file) {
         return st_cli_usage(cli, "--offsets and --section need -e");
     }
     return true;
@@ -60,6 +63,8 @@ static bool run(struct st_cli *cli)
         return false;
     }
 
+    args.request.lookup_flags = (args.are_offsets ? SYMTRAIL_FILE_OFFSETS : 0U) |
+                                (args.are_returns ? SYMTRAIL_RETURN_ADDRESSES : 0U);
     args.request.is_json = st_cli_is_json(cli);
     ST_CLEANUP(st_symbolize_close)
     struct st_symbolize_server server = {.request = args.request, .output = &cli->output};
@@ -74,7 +79,8 @@ const struct st_command st_command_symbolize = {
     .summary = "addresses to function, file, line and inlines",
     .usage = "(-e FILE | --pid PID | --kernel | --normalized) [FLAGS] [ADDRESS...]",
     .description =
-        "Gives the function, file, line and inline chain of each hexadecimal address. With no "
+        "Gives the function, file, line and inline chain of each hexadecimal address, or of each "
+        "SYMBOL+0xOFFSET[/0xSIZE]. With no "
         "addresses, or with -, it reads them from standard input and answers as they come.",
     .examples = "symtrail symbolize -e ./app 0x1262 0x12a0\n"
                 "symtrail symbolize --pid 4242 0x55d0c0de1262",

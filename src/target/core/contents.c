@@ -14,7 +14,7 @@
 #define LONGEST_MAGIC 8
 
 struct core_expansion {
-    struct st_decoder *decoder;
+    struct st_byte_source source;
     int fd;
     uint64_t size;
     struct st_elf header;
@@ -24,15 +24,10 @@ struct core_expansion {
     uint8_t bytes[STEP];
 };
 
-static bool has_core_header(const uint8_t *head, size_t size)
+bool st_is_core(const uint8_t *head, size_t size)
 {
     return size >= offsetof(Elf64_Ehdr, e_machine) && st_elf_has_magic(head, size) &&
            st_load16(head + offsetof(Elf64_Ehdr, e_type), head[EI_DATA] == ELFDATA2MSB) == ET_CORE;
-}
-
-bool st_may_be_core(const uint8_t *head, size_t size)
-{
-    return has_core_header(head, size) || st_codec_by_magic(head, size) != ST_CODEC_NONE;
 }
 
 bool st_core_check_machine(const struct st_elf *elf, struct st_error *err)
@@ -104,15 +99,28 @@ static void claim_segments(struct core_expansion *self)
     }
 }
 
+/* It fills the bytes, but at the end. What came before a failure is kept for the next to report. */
+static bool read_step(struct core_expansion *self, size_t *size, struct st_error *err)
+{
+    *size = 0;
+    for (size_t got = 1; got > 0 && *size < STEP; *size += got) {
+        if (!self->source.read(self->source.context, self->bytes + *size, STEP - *size, &got,
+                               err)) {
+            return *size > 0;
+        }
+    }
+    return true;
+}
+
 static bool expand(struct core_expansion *self, const char *path, const struct st_warner *warner,
                    struct st_error *err)
 {
     size_t size;
-    if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
+    if (!read_step(self, &size, err)) {
         return false;
     }
-    if (!has_core_header(self->bytes, size)) {
-        return st_fail_as(err, ENOEXEC, "compressed, but not a core; decompress it first");
+    if (!st_is_core(self->bytes, size)) {
+        return st_fail_as(err, ENOEXEC, "compressed, but not a core");
     }
     if (!st_elf_read_header(&self->header, &self->tables, self->bytes, size, err) ||
         !st_core_check_machine(&self->header, err) || !open_scratch(self, err)) {
@@ -135,7 +143,7 @@ static bool expand(struct core_expansion *self, const char *path, const struct s
             st_warn(warner, "%s: more follows the end of the core, and is left out", path);
             break;
         }
-        if (!st_decoder_read(self->decoder, self->bytes, STEP, &size, err)) {
+        if (!read_step(self, &size, err)) {
             st_warn(warner, "%s: %s; what came before is used", path, err->message);
             break;
         }
@@ -143,25 +151,36 @@ static bool expand(struct core_expansion *self, const char *path, const struct s
     return ftruncate(self->fd, (off_t)self->size) == 0 || st_fail_errno(err, "cannot expand it");
 }
 
-static struct st_file *open_expanded(const struct st_file *packed, enum st_codec codec, bool map,
-                                     const struct st_warner *warner, struct st_error *err)
+int st_core_spool(struct st_byte_source source, const char *name, const struct st_warner *warner,
+                  struct st_error *err)
 {
     struct core_expansion *self ST_AUTO_FREE = st_xnew(struct core_expansion);
-    struct st_file *file = NULL;
+    self->source = source;
     self->fd = -1;
-    self->decoder = st_decoder_open(codec, packed, 0, packed->size, err);
-    if (self->decoder && expand(self, packed->path, warner, err)) {
-        struct st_path path;
-        st_path_format(&path, "/proc/self/fd/%d", self->fd);
-        file = st_file_open_as(path.text, packed->path, map, err);
-    } else {
-        st_error_prefix(err, "%s", packed->path);
+    if (expand(self, name, warner, err)) {
+        return self->fd;
     }
-
     if (self->fd >= 0) {
         close(self->fd);
     }
-    st_decoder_close(self->decoder);
+    return -1;
+}
+
+static struct st_file *open_expanded(const struct st_file *packed, enum st_codec codec, bool map,
+                                     const struct st_warner *warner, struct st_error *err)
+{
+    struct st_decoder *decoder = st_decoder_open(codec, packed, 0, packed->size, err);
+    int fd = decoder ? st_core_spool(st_decoder_source(decoder), packed->path, warner, err) : -1;
+    st_decoder_close(decoder);
+    if (fd < 0) {
+        st_error_prefix(err, "%s", packed->path);
+        return NULL;
+    }
+
+    struct st_path path;
+    st_path_format(&path, "/proc/self/fd/%d", fd);
+    struct st_file *file = st_file_open_as(path.text, packed->path, map, err);
+    close(fd);
     return file;
 }
 

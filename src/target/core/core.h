@@ -10,6 +10,7 @@
 
 #include "arch/arch.h"
 #include "arch/memory.h"
+#include "io/byte_source.h"
 #include "procfs/maps.h"
 
 #define ST_CORE_ARGUMENTS_SIZE 81
@@ -55,8 +56,15 @@ struct st_core {
     struct st_arena arena;
 };
 
-/* Whether a file that begins with these bytes is a core, or is compressed and so may be one. */
-bool st_may_be_core(const uint8_t *head, size_t size);
+/* Whether a file that begins with these bytes is a core. */
+bool st_is_core(const uint8_t *head, size_t size);
+
+/*
+ * Stores a core that can be read only once in a sparse file without a name, and returns that file's
+ * descriptor, or -1. Warnings call it `name`, and errors nothing.
+ */
+int st_core_spool(struct st_byte_source source, const char *name, const struct st_warner *warner,
+                  struct st_error *err);
 
 /* It may be compressed, and it may be truncated after its notes. Errors name the file. */
 struct st_core *st_core_open(const char *path, bool map, const struct st_warner *warner,

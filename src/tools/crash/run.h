@@ -1,7 +1,7 @@
 /* Reporting on many inputs at once: on all cores, with the output in the order of the inputs. */
 #pragma once
 
-#include "tools/crash/inputs.h"
+#include "tools/crash/input/inputs.h"
 #include "tools/crash/output/print.h"
 #include "tools/crash/resolve/libraries.h"
 
@@ -11,6 +11,7 @@ struct st_crash_run {
     const char *program; /* the path of libraries->program, for cores */
     enum st_crash_style style;
     const struct st_source_options *sources;
+    const struct st_group_rules *group_rules; /* or NULL */
     int fd;
     const char *output_name; /* for messages */
 

@@ -8,6 +8,7 @@
 #include "symbolize/file_source.h"
 #include "symbolize/kernel/kernel.h"
 #include "symbolize/process.h"
+#include "tools/symbolize/symbol_offset.h"
 
 #define CHUNK 4096 /* addresses that are normalized and written at a time */
 
@@ -28,26 +29,6 @@ static void put(struct st_buffer *out, void *context, size_t index, uint64_t add
     }
 }
 
-bool st_symbolize_take(void *context, struct st_slice line, struct st_error *err)
-{
-    struct st_symbolize_server *server = context;
-    if (!server->request.is_normalized) {
-        return st_parse_address_line(line, &server->addresses, err);
-    }
-    if (st_is_normalized_filler(line)) {
-        return true;
-    }
-
-    struct st_normalized_record record;
-    if (!st_parse_normalized(line, &server->room, &record, err)) {
-        return false;
-    }
-    uint64_t number = server->addresses.count;
-    st_must(st_normalized_source_add(server->source, &record));
-    st_vec_add(&server->addresses, number);
-    return true;
-}
-
 static struct symtrail_source *open_file(struct st_symbolize_server *server,
                                          struct symtrail *symbolizer, struct st_error *err)
 {
@@ -55,9 +36,9 @@ static struct symtrail_source *open_file(struct st_symbolize_server *server,
     if (!st_watch_begin(&server->watch, request->file, err)) {
         return NULL;
     }
-    struct symtrail_source *source =
-        (request->lookup_flags ? st_file_or_archive_open : st_file_source_open)(symbolizer,
-                                                                                request->file, err);
+    struct symtrail_source *source = (request->lookup_flags & SYMTRAIL_FILE_OFFSETS
+                                          ? st_file_or_archive_open
+                                          : st_file_source_open)(symbolizer, request->file, err);
     if (source && request->section && !st_file_source_use_section(source, request->section, err)) {
         symtrail_close(source);
         return NULL;
@@ -100,11 +81,56 @@ static void follow_file(struct st_symbolize_server *server)
     }
 }
 
+static bool take_symbol_offset(struct st_symbolize_server *server,
+                               const struct st_symbol_offset *place, struct st_error *err)
+{
+    if (server->request.lookup_flags & SYMTRAIL_FILE_OFFSETS) {
+        return st_fail(err, "with --offsets, a place cannot be given by its symbol");
+    }
+    if (server->addresses.count == 0) {
+        follow_file(server);
+    }
+
+    uint64_t address;
+    struct st_module *module = server->request.file ? st_file_source_module(server->source) : NULL;
+    if (!st_find_symbol_offset(server->source, module, place, &address, err)) {
+        return false;
+    }
+    st_vec_add(&server->addresses, address);
+    server->has_symbol_offsets = true;
+    return true;
+}
+
+bool st_symbolize_take(void *context, struct st_slice line, struct st_error *err)
+{
+    struct st_symbolize_server *server = context;
+    if (!server->request.is_normalized) {
+        struct st_symbol_offset place;
+        return st_parse_address_line(line, &server->addresses, err) ||
+               (st_parse_symbol_offset(line, &place) && take_symbol_offset(server, &place, err));
+    }
+    if (st_is_normalized_filler(line)) {
+        return true;
+    }
+
+    struct st_normalized_record record;
+    if (!st_parse_normalized(line, &server->room, &record, err)) {
+        return false;
+    }
+    uint64_t number = server->addresses.count;
+    st_must(st_normalized_source_add(server->source, &record));
+    st_vec_add(&server->addresses, number);
+    return true;
+}
+
 bool st_symbolize_answer(void *context, struct st_error *err)
 {
     struct st_symbolize_server *server = context;
     const struct st_symbolize_request *request = &server->request;
-    follow_file(server);
+    if (!server->has_symbol_offsets) {
+        follow_file(server);
+    }
+    server->has_symbol_offsets = false;
     struct st_batch_printer printer = {
         .batch = st_batch_of_addresses(server->source, server->addresses.items,
                                        server->addresses.count, request->lookup_flags),

@@ -32,6 +32,7 @@ struct st_symbolize_server {
     struct st_buffer room;
     struct st_watch watch; /* of request.file */
     bool is_file_lost;
+    bool has_symbol_offsets; /* among the addresses, which are then of the file as it was */
 };
 
 /* Close it even if this fails. */

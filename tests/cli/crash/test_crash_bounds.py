@@ -171,9 +171,9 @@ def test_rsyslogs_line_feeds(load):
     assert symtrail("crash", input=text).stdout == text
 
 
-def test_quoted_lines_are_not_misread():
+def test_a_field_that_is_no_message_is_not_read():
     frame = "    #0 0x1000 in main /src/a.c:1:2"
-    text = text_of([json.dumps({"log": frame + " (/a+0x1)\n"}), f'level=error msg="{frame}"'])
+    text = text_of([json.dumps({"query": frame + " (/a+0x1)"}), f'level=error query="{frame}"'])
     found, _ = crashes("==1==ERROR: AddressSanitizer: SEGV on 0\n" + text)
     assert [each["format"] for each in found] == [None]
 

@@ -10,7 +10,7 @@
 #include "io/output.h"
 #include "tools/crash/asys/core.h"
 #include "tools/crash/asys/layouts.h"
-#include "tools/crash/inputs.h"
+#include "tools/crash/input/inputs.h"
 
 #define MAX_TEXT_SIZE (64 * ST_MIB)
 #define NAME_ATTEMPTS 1000

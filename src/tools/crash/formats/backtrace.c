@@ -251,5 +251,11 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return true;
 }
 
+static const char *const keywords[] = {"[0x", "()", NULL};
+
 const struct st_log_format st_format_backtrace = {
-    .name = "glibc-backtrace", .begins = begins, .read = read_line};
+    .name = "glibc-backtrace",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+};

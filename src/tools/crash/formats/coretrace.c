@@ -122,5 +122,11 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return false;
 }
 
+static const char *const keywords[] = {"Signal ", "TGID", "000-", "000 ", NULL};
+
 const struct st_log_format st_format_coretrace = {
-    .name = "coretrace", .begins = begins, .read = read_line};
+    .name = "coretrace",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+};

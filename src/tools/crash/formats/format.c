@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
-/* The table of formats, in the order in which they are tried. */
+#include "tools/crash/formats/layout.h"
+
+/* The table of formats, in the order in which they are tried, after the layouts. */
 #define EACH_FORMAT(ROW)                                                                           \
     ROW(sanitizer)                                                                                 \
     ROW(tombstone)                                                                                 \
@@ -11,20 +13,59 @@
     ROW(coretrace)                                                                                 \
     ROW(segfault)                                                                                  \
     ROW(oops)                                                                                      \
-    ROW(backtrace)                                                                                 \
-    ROW(redis)
+    ROW(backtrace)
 
 #define DECLARE(name) extern const struct st_log_format st_format_##name;
 #define POINT_AT(name) &st_format_##name,
 
 EACH_FORMAT(DECLARE)
-static const struct st_log_format *const formats[] = {EACH_FORMAT(POINT_AT)};
+static const struct st_log_format *const coded_formats[] = {EACH_FORMAT(POINT_AT)};
+
+/* Each format has a bit in the masks of the keywords. The last stands for JSON's escapes. */
+#define ESCAPE_BIT 63
+static const struct st_log_format *formats[ESCAPE_BIT];
+static struct st_keywords keywords;
+
+static void prepare(void)
+{
+    size_t count = 0;
+    assert(st_log_layout_count + ST_COUNT(coded_formats) <= ST_COUNT(formats));
+    for (; count < st_log_layout_count; count++) {
+        formats[count] = st_layout_prepare(&st_log_layouts[count], &keywords, 1ULL << count);
+    }
+    for (size_t i = 0; i < ST_COUNT(coded_formats); i++, count++) {
+        formats[count] = coded_formats[i];
+        for (const char *const *word = coded_formats[i]->keywords; *word; word++) {
+            st_keywords_add(&keywords, st_slice_of(*word), 1ULL << count);
+        }
+    }
+    st_keywords_add(&keywords, st_slice_of("\\u00"), 1ULL << ESCAPE_BIT);
+    st_keywords_add(&keywords, st_slice_of("MESSAGE\":["), 1ULL << ESCAPE_BIT);
+}
+
+static uint64_t candidates_for(struct st_slice line)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare);
+    return st_keywords_in(&keywords, line);
+}
+
+bool st_may_begin_crash(struct st_slice line)
+{
+    return candidates_for(line) != 0;
+}
+
+bool st_format_begins(const struct st_log_format *format, struct st_slice line)
+{
+    return format->begins ? format->begins(line) : st_layout_begins(format, line);
+}
 
 const struct st_log_format *st_format_beginning_with(struct st_slice line)
 {
-    for (size_t i = 0; i < ST_COUNT(formats); i++) {
-        if (formats[i]->begins(line)) {
-            return formats[i];
+    for (uint64_t left = candidates_for(line) & ~(1ULL << ESCAPE_BIT); left; left &= left - 1) {
+        const struct st_log_format *format = formats[__builtin_ctzll(left)];
+        if (st_format_begins(format, line)) {
+            return format;
         }
     }
     return NULL;
@@ -85,6 +126,24 @@ struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct 
         .number = number,
     };
     return frame;
+}
+
+void st_parser_move_frame_to_top(struct st_log_parser *parser)
+{
+    struct st_parsed_crash *parsed = &parser->parsed;
+    struct st_raw_frame *raw_frames = parsed->raw_frames.items;
+    struct st_crash_frame *frames = parsed->crash.frames.items;
+    size_t last = parsed->raw_frames.count - 1;
+    struct st_raw_frame raw = raw_frames[last];
+    struct st_crash_frame frame = frames[last];
+    memmove(raw_frames + 1, raw_frames, last * sizeof raw);
+    memmove(frames + 1, frames, last * sizeof frame);
+    raw_frames[0] = raw;
+    frames[0] = frame;
+
+    parsed->top_count++;
+    parser->use.frame = 0;
+    st_parsed_crash_forget_results(parsed);
 }
 
 void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, uint64_t address,

@@ -1,6 +1,6 @@
 /*
- * The text formats of crashes. To add one, write a file NAME.c here that defines
- * st_format_NAME, and give it a row in format.c. coretrace.c is a short example.
+ * The text formats of crashes. Most are a few rows in layouts.c. One that takes code is a file
+ * NAME.c here that defines st_format_NAME, with a row in format.c; coretrace.c is a short example.
  *
  * A line goes to the format of the crash that its origin has open. If that does not want it, the
  * first format that `begins` with it opens the next crash; and if none does, it is just text. So a
@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "tools/crash/formats/markup.h"
 #include "tools/crash/log/parsed_crash.h"
 #include "tools/crash/log/pattern.h"
 
@@ -19,13 +20,15 @@ enum st_line_display {
     ST_SHOW_FRAME,       /* its prefix, then the frame */
     ST_SHOW_NAMED_FRAME, /* as it is, being a frame that needs no lookup */
     ST_SHOW_ANNOTATED,   /* as it is, then what was found for the frame */
+    ST_SHOW_LIST,        /* as it is, then each of its frames on a line */
 };
 
 struct st_line_use {
     enum st_line_display display;
     size_t prefix_length;
-    size_t frame;    /* its index in the crash */
-    uint64_t number; /* as the text numbers it */
+    size_t frame;       /* its index in the crash */
+    size_t frame_count; /* of a list */
+    uint64_t number;    /* as the text numbers it */
 };
 
 /* Few formats mark their end. This is whether a crash is whole if no more of it comes for now. */
@@ -38,6 +41,9 @@ enum st_ending {
 
 /* One crash while it is being read. */
 struct st_log_parser {
+    const struct st_log_format *format;
+    struct st_line_origin origin;
+    struct st_markup_contexts *markup; /* of the whole log */
     struct st_parsed_crash parsed;
     size_t lines_taken;
     size_t lines_skipped;   /* of its origin since the last one taken, not counting blank ones */
@@ -62,11 +68,17 @@ struct st_log_parser {
 
 struct st_log_format {
     const char *name;
-    bool (*begins)(struct st_slice line);
+    const char *const *keywords; /* each line that it begins with has one; NULL ends them */
+    bool (*begins)(struct st_slice line);                             /* NULL for a layout */
     bool (*read)(struct st_log_parser *parser, struct st_slice line); /* false: not wanted */
     size_t state_size;
     bool interleaves; /* its lines may come amid another report, which then goes on */
 };
+
+/* A quick test. If it is false, no crash begins in this line, even if that is a wrapped one. */
+bool st_may_begin_crash(struct st_slice line);
+
+bool st_format_begins(const struct st_log_format *format, struct st_slice line);
 
 /* The format of a crash that can begin with this line, or NULL. */
 const struct st_log_format *st_format_beginning_with(struct st_slice line);
@@ -89,7 +101,10 @@ struct st_crash_frame *st_parser_add_frame(struct st_log_parser *parser, struct 
                                            uint64_t number, uint64_t address,
                                            const struct st_raw_frame *raw);
 
-/* Likewise for a frame of which the text gives no address that could be looked up. */
+/* Makes the frame that was just added the innermost, in a crash of one thread. */
+void st_parser_move_frame_to_top(struct st_log_parser *parser);
+
+/* Adds a frame of which the text gives no address that could be looked up. */
 void st_parser_add_named_frame(struct st_log_parser *parser, uint64_t number, uint64_t address,
                                struct st_slice function);
 

@@ -343,7 +343,30 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return is_taken;
 }
 
-const struct st_log_format st_format_oops = {.name = "kernel-oops",
-                                             .begins = begins,
-                                             .read = read_line,
-                                             .state_size = sizeof(struct oops_state)};
+static const char *const keywords[] = {"BUG",
+                                       "Oops",
+                                       "[#",
+                                       "protection fault",
+                                       "Unable to handle",
+                                       "Unhandled fault",
+                                       "Kernel panic",
+                                       "WARNING: ",
+                                       "UBSAN: ",
+                                       "hard LOCKUP",
+                                       "oom-killer",
+                                       "allocation failure",
+                                       "INFO: task",
+                                       "INFO: rcu_",
+                                       "Call Trace:",
+                                       "task:",
+                                       "/0x",
+                                       "Comm: ",
+                                       NULL};
+
+const struct st_log_format st_format_oops = {
+    .name = "kernel-oops",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+    .state_size = sizeof(struct oops_state),
+};

@@ -5,6 +5,9 @@
  *     #1 0x55ef9b12dfe5  (/opt/app+0xddfe5) (BuildId: 17ad806a)
  *     #1 <null> <null> (app+0xd0172) (BuildId: 7a81a1d9)
  *     #1 0x55ef9b12dfe5 in main /src/app.c:12:3
+ *     {{{bt:1:0x55ef9b12dfe5}}}
+ *
+ * The last is LLVM's markup. Other programs print that too, with their return addresses unmoved.
  */
 #include "tools/crash/formats/sanitizer.h"
 
@@ -24,6 +27,8 @@ struct sanitizer_frame {
     struct st_slice file;
     uint64_t line;
     uint64_t column;
+    bool is_markup;
+    bool is_exact;
 };
 
 static void take_module(struct st_slice *line, struct sanitizer_frame *frame)
@@ -59,6 +64,27 @@ static void take_names(struct st_slice names, struct sanitizer_frame *frame)
     if (!st_slice_starts(names, "<null>") && !st_slice_starts(names, "(<unknown module>)")) {
         frame->function = names;
     }
+}
+
+static bool parse_markup(const struct st_log_parser *parser, struct st_slice line,
+                         struct sanitizer_frame *frame)
+{
+    struct st_markup_frame element;
+    if (!st_markup_parse_frame(parser->markup, &parser->origin, line, &element)) {
+        return false;
+    }
+    *frame = (struct sanitizer_frame){
+        .prefix = element.prefix,
+        .number = element.number,
+        .has_pc = true,
+        .pc = element.pc,
+        .path = element.path,
+        .build_id = element.build_id,
+        .offset = element.elf_addr,
+        .is_markup = true,
+        .is_exact = element.is_exact,
+    };
+    return true;
 }
 
 static bool parse_frame(struct st_slice line, struct sanitizer_frame *frame)
@@ -108,6 +134,8 @@ static bool begins(struct st_slice line)
 {
     struct sanitizer_frame frame;
     return parse_title(line, NULL, NULL) || parse_undefined(line, NULL) || is_leak(line) ||
+           st_search(&line, "{{{bt:") || st_search(&line, "{{{module:") ||
+           st_search(&line, "{{{reset}}}") ||
            (parse_frame(line, &frame) && frame.path.length &&
             (frame.has_pc || st_find(line, "<null>")));
 }
@@ -210,7 +238,8 @@ static void add_frame(struct st_log_parser *parser, const struct sanitizer_frame
         raw.kind = ST_RAW_ELF;
         raw.file = st_parsed_crash_file(&parser->parsed, frame->path, frame->build_id, 0);
         raw.offset = frame->offset;
-        raw.is_moved = true;
+        raw.is_moved = !frame->is_markup || parser->parsed.crash.cause || parser->has_title;
+        raw.is_return = !raw.is_moved && !frame->is_exact;
     }
     struct st_crash_frame *added = st_parser_add_frame(
         parser, frame->prefix, frame->number, frame->has_pc ? frame->pc : frame->offset, &raw);
@@ -228,7 +257,9 @@ static void add_frame(struct st_log_parser *parser, const struct sanitizer_frame
 static void read_summary(struct st_log_parser *parser, struct st_slice line)
 {
     struct sanitizer_frame place = {0};
-    take_module(&line, &place);
+    if (!parse_markup(parser, line, &place)) {
+        take_module(&line, &place);
+    }
     const struct st_parsed_crash *parsed = &parser->parsed;
     for (size_t i = 0; place.path.length && i < parsed->crash.frames.count; i++) {
         const struct st_raw_frame *raw = &parsed->raw_frames.items[i];
@@ -253,6 +284,10 @@ static bool read_frame(struct st_log_parser *parser, const struct sanitizer_fram
     if (!frame->has_pc && !parser->has_title) {
         crash->format = "tsan";
     }
+    if (frame->is_markup && !parser->has_title && !crash->cause) {
+        crash->format = "llvm-markup";
+        crash->is_printed_by_program = true;
+    }
     add_frame(parser, frame);
     return true;
 }
@@ -270,8 +305,13 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
         parser->is_over = true;
         return false;
     }
-    if (parse_frame(line, &frame)) {
+    if (parse_frame(line, &frame) ||
+        (parse_markup(parser, line, &frame) && !st_find(frame.prefix, "SUMMARY: "))) {
         return read_frame(parser, &frame);
+    }
+    if (st_markup_read_context(parser->markup, &parser->origin, line)) {
+        parser->use.display = ST_SHOW_NOTHING;
+        return true;
     }
 
     if (parse_title(line, &tool, &cause)) {
@@ -311,5 +351,12 @@ bool st_read_quoted_sanitizer_line(struct st_log_parser *parser, struct st_slice
     return true;
 }
 
+static const char *const keywords[] = {
+    "Sanitizer: ", "runtime error: ", "irect leak of ", "+0x", "{{{", NULL};
+
 const struct st_log_format st_format_sanitizer = {
-    .name = "asan", .begins = begins, .read = read_line};
+    .name = "asan",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+};

@@ -156,5 +156,12 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return true;
 }
 
+static const char *const keywords[] = {"segfault at ", "traps: ", NULL};
+
 const struct st_log_format st_format_segfault = {
-    .name = "dmesg-segfault", .begins = begins, .read = read_line, .interleaves = true};
+    .name = "dmesg-segfault",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+    .interleaves = true,
+};

@@ -161,5 +161,11 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
                                       : parser->stage == IN_STACK && read_thread(parser, line);
 }
 
+static const char *const keywords[] = {"[process", "[stack]", " 0x", NULL};
+
 const struct st_log_format st_format_stackcore = {
-    .name = "stackcore", .begins = begins, .read = read_line};
+    .name = "stackcore",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+};

@@ -151,5 +151,11 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return parser->is_over || (parser->stage != IN_STACKS && read_header(parser, line));
 }
 
+static const char *const keywords[] = {"dumped core", "Signal: ", "Stack trace of ", "+ 0x", NULL};
+
 const struct st_log_format st_format_systemd = {
-    .name = "systemd-coredump", .begins = begins, .read = read_line};
+    .name = "systemd-coredump",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+};

@@ -255,7 +255,12 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return parser->is_over || read_cause(parser, line) || read_heading(parser, line);
 }
 
-const struct st_log_format st_format_tombstone = {.name = "android-tombstone",
-                                                  .begins = begins,
-                                                  .read = read_line,
-                                                  .state_size = sizeof(struct tombstone_state)};
+static const char *const keywords[] = {"*** *** ", ">>>", " pc ", "\tpc ", NULL};
+
+const struct st_log_format st_format_tombstone = {
+    .name = "android-tombstone",
+    .keywords = keywords,
+    .begins = begins,
+    .read = read_line,
+    .state_size = sizeof(struct tombstone_state),
+};

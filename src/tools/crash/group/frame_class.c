@@ -2,6 +2,7 @@
 
 #include "symbolize/result.h"
 #include "tools/crash/file_names.h"
+#include "tools/crash/group/rules.h"
 #include "tools/crash/log/pattern.h"
 
 /* clang-format off */
@@ -15,6 +16,9 @@ static const char *const runtime_libraries[] = {
 static const char *const libc_sources[] = {
     "*stdlib/abort.c", "*sysdeps/*", "*src/exit/abort.c", "*src/signal/raise.c", "*libc/bionic/*", NULL,
 };
+
+/* Go's tracebacks have runtime.gopanic under the name that the source calls it by. */
+static const char *const go_panic_sources[] = {"*runtime/panic.go", NULL};
 
 /* C does not keep a program from having static functions of these names. */
 static const char *const libc_reporters[] = {
@@ -36,8 +40,10 @@ static const char *const reporters[] = {
     "absl::*raw_logging_internal::*", "absl::*internal_statusor::*", "absl::*base_internal::Throw*",
     "logging::CheckError::*", "logging::CheckFailure", "ray::RayLog::~RayLog",
     "arrow::util::ArrowLog::~ArrowLog", "rtc::webrtc_checks_impl::*", "c10::detail::torch*Fail",
-    "folly::detail::safe_assert_terminate*", "boost::throw_exception*",
+    "folly::detail::safe_assert_terminate*", "boost::throw_exception*", "boost::stacktrace::*",
     "llvm::report_fatal_error", "llvm::llvm_unreachable_internal", "V8_Fatal", "node::Assert",
+    "node::Abort", "node::OOMErrorHandler", "node::OnFatalError", "v8::Utils::Report*",
+    "v8::internal::*FatalProcessOutOfMemory", "c10::Error::Error", "backward::*",
     "g_log", "g_logv", "g_log_structured*", "g_assertion_message*",
     "QMessageLogger::fatal", "qt_assert", "qt_assert_x", "__android_log_assert",
     "ceph::__ceph_assert*", "ceph::__ceph_abort*", "ut_dbg_assertion_failed",
@@ -197,6 +203,12 @@ static enum st_frame_class user_class(struct st_classifier *classifier,
     if (frame->is_signal_return) {
         return ST_CLASS_TRAP;
     }
+    if (st_is_nowhere(frame)) {
+        return ST_CLASS_RUNTIME;
+    }
+    if (st_is_listed(function->file, go_panic_sources) && st_slice_is(st_slice_of(name), "panic")) {
+        return ST_CLASS_REPORTER;
+    }
     if (has_libc_reporter_name(name)) {
         return st_is_libc(module) || st_is_listed(function->file, libc_sources) ? ST_CLASS_REPORTER
                : function->file                                                 ? ST_CLASS_PROGRAM
@@ -229,6 +241,15 @@ enum st_frame_class st_classify(struct st_classifier *classifier,
                                 const struct st_crash_frame *frame,
                                 const struct symtrail_frame *function)
 {
+    static const enum st_frame_class by_action[] = {
+        [ST_RULE_SKIP] = ST_CLASS_RUNTIME,
+        [ST_RULE_REPORT] = ST_CLASS_REPORTER,
+        [ST_RULE_KEEP] = ST_CLASS_PROGRAM,
+    };
+    enum st_rule_action action = st_rule_for_function(classifier->rules, frame, function);
+    if (action != ST_RULE_NONE) {
+        return by_action[action];
+    }
     return classifier->is_kernel ? kernel_class(function) : user_class(classifier, frame, function);
 }
 
@@ -236,7 +257,7 @@ enum st_frame_class st_classify_coarsely(struct st_classifier *classifier,
                                          const struct st_crash_frame *frame,
                                          const struct symtrail_frame *function)
 {
-    if (is_runtime_library(classifier, st_result_module(&frame->result))) {
+    if (!classifier->rules && is_runtime_library(classifier, st_result_module(&frame->result))) {
         return ST_CLASS_RUNTIME;
     }
     enum st_frame_class kind = st_classify(classifier, frame, function);

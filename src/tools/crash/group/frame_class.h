@@ -14,9 +14,19 @@ enum st_frame_class {
     ST_CLASS_TRAP, /* its caller was interrupted, by a signal, a fault or an interrupt */
 };
 
+/* Whether a frame has neither a name nor an offset that would be the same in the next run. */
+ST_INLINE bool st_is_nowhere(const struct st_crash_frame *frame)
+{
+    const struct symtrail_result *result = &frame->result;
+    return !result->frame.function && result->elf_address == 0 &&
+           (result->reason == SYMTRAIL_NO_LOAD_ADDRESS ||
+            result->reason == SYMTRAIL_MODULE_NOT_FOUND);
+}
+
 /* For the functions of one stack. */
 struct st_classifier {
     bool is_kernel;
+    const struct st_group_rules *rules;    /* or NULL */
     const struct st_text *runtime_library; /* the last module that was found to be one, or NULL */
 };
 

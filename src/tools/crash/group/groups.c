@@ -56,6 +56,14 @@ static bool is_before(const struct crash_example *a, const struct crash_example 
 
 static void put_functions(struct st_buffer *out, const struct st_signature *signature)
 {
+    if (signature->merging_rule || signature->digest) {
+        ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
+        st_put_signature_name(&name, signature, 0);
+        st_put(out, "    ");
+        st_put_printable(out, st_buffer_slice(&name));
+        st_put_char(out, '\n');
+        return;
+    }
     for (size_t i = 0; i < signature->count; i++) {
         st_put(out, "    ");
         st_put_function(out, &signature->parts[i].frame->result, signature->parts[i].function);
@@ -135,7 +143,7 @@ void st_groups_add(struct st_groups *groups, const struct st_crash *crash, size_
     struct crash_example example = {crash->input, input_index, crash->line};
     ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
     for (size_t i = 0; i < signature.count; i++) {
-        st_put_signature_name(&text, &signature.parts[i]);
+        st_put_signature_name(&text, &signature, i);
         st_put_char(&text, '\0');
     }
     size_t names_length = text.bytes.count;

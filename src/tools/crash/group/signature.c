@@ -11,6 +11,9 @@
 #define LONGEST_WINDOW 256 /* frames */
 #define DEEP_STACK 64 /* from this depth on, the frames that lead to a recursion are left out */
 #define LEADING_FRAMES 16
+#define PAGE_MASK 0xfff
+#define FNV_BASIS 2166136261U
+#define FNV_PRIME 16777619U
 #define RUNAWAY_STACK 1000 /* only a runaway recursion is this deep */
 
 /* The functions of a thread, innermost first and with the inlined ones. */
@@ -128,7 +131,7 @@ static struct failure_search find_failure(const struct st_crash *crash, struct f
 static void add_part(struct st_signature *signature, struct st_signature_part part)
 {
     signature->parts[signature->count++] = part;
-    signature->is_complete = signature->count == ST_SIGNATURE_DEPTH || is_main(part.function);
+    signature->is_complete = signature->count == signature->depth || is_main(part.function);
 }
 
 /* When vector::at throws or Option::unwrap panics, it is their caller that has failed. */
@@ -265,16 +268,56 @@ static bool gather_recursion(struct st_signature *signature, const struct st_cra
     window.count = kept;
 
     const struct st_signature_part *call = first_member(&window, NULL);
-    for (; call && signature->count < ST_SIGNATURE_DEPTH; call = first_member(&window, call)) {
+    for (; call && signature->count < signature->depth; call = first_member(&window, call)) {
         signature->parts[signature->count++] = *call;
     }
     signature->is_complete = signature->count > 0;
     return signature->is_complete;
 }
 
+/* The user's word for a reporter holds however deep it is, and whatever it has called. */
+static void pass_reporters(struct function_walk *walk)
+{
+    const struct st_group_rules *rules = walk->classifier.rules;
+    for (struct function_walk ahead = *walk; rules && !is_done(&ahead); step(&ahead)) {
+        if (st_rule_for_function(rules, ahead.at.frame, ahead.at.function) == ST_RULE_REPORT) {
+            *walk = ahead;
+        }
+    }
+}
+
+/* A loader moves files by whole pages, so this is the same in each run of one build. */
+static uint32_t digest_of(const struct st_crash_frame *frames, const struct st_crash_frame *end)
+{
+    uint32_t digest = FNV_BASIS;
+    for (; frames < end; frames++) {
+        digest = (digest ^ (uint32_t)(frames->address & PAGE_MASK)) * FNV_PRIME;
+    }
+    return digest | 1;
+}
+
+/* For a stack that is all runtime, or has no names at all. */
+static void gather_top(struct st_signature *signature, struct function_walk walk)
+{
+    const struct st_crash_frame *top = walk.at.frame;
+    bool has_nowhere = false;
+    for (const struct st_crash_frame *frame = top; frame < walk.end; frame++) {
+        has_nowhere |= st_is_nowhere(frame);
+    }
+    for (; !is_done(&walk) && !signature->is_complete; step(&walk)) {
+        add_part(signature, walk.at);
+    }
+    signature->is_complete = false;
+    if (has_nowhere) {
+        signature->digest = digest_of(top, walk.end);
+        signature->count = 1;
+    }
+}
+
 struct st_signature st_signature_of(const struct st_crash *crash)
 {
-    struct st_signature signature = {0};
+    const struct st_group_rules *rules = crash->group_rules;
+    struct st_signature signature = {.depth = rules ? rules->depth : ST_USUAL_SIGNATURE_DEPTH};
     const struct st_crash_thread *thread = st_crash_primary_thread(crash);
     if (!thread || thread->frame_count == 0) {
         return signature;
@@ -283,28 +326,37 @@ struct st_signature st_signature_of(const struct st_crash *crash)
     const struct st_crash_frame *frames = st_crash_frames(crash, thread);
     struct function_walk walk = {
         .end = frames + thread->frame_count,
-        .classifier.is_kernel = crash->is_kernel,
+        .classifier = {.is_kernel = crash->is_kernel, .rules = rules},
     };
     go_to_frame(&walk, frames);
+    pass_reporters(&walk);
     struct failure_search search = find_failure(crash, walk);
     if (search.is_raised || !gather_recursion(&signature, crash, search.failure)) {
         gather(&signature, search.failure, search.is_raised);
     }
     if (signature.count == 0) {
-        for (; !is_done(&walk) && !signature.is_complete; step(&walk)) {
-            add_part(&signature, walk.at);
-        }
-        signature.is_complete = false;
+        gather_top(&signature, walk);
     }
+
+    signature.merging_rule = st_merging_rule(rules, crash);
+    signature.count = signature.merging_rule ? st_min(signature.count, 1) : signature.count;
     return signature;
 }
 
-void st_put_signature_name(struct st_buffer *out, const struct st_signature_part *part)
+void st_put_signature_name(struct st_buffer *out, const struct st_signature *signature,
+                           size_t index)
 {
+    const struct st_signature_part *part = &signature->parts[index];
     const struct symtrail_result *result = &part->frame->result;
     struct st_slice library = st_base_name(st_text_slice(st_result_module(result)));
-    if (part->function->function) {
+    if (signature->merging_rule) {
+        st_put(out, signature->merging_rule);
+    } else if (signature->digest) {
+        st_put_format(out, "unnamed stack %08x", signature->digest);
+    } else if (part->function->function) {
         st_put(out, part->function->function);
+    } else if (part->function->file && !library.length) {
+        st_put_format(out, "%s:%u", part->function->file, part->function->line);
     } else if (library.length) {
         st_put_bytes(out, library.text, library.length);
         st_put_char(out, '+');

@@ -2,18 +2,21 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/crash/model.h"
-
-#define ST_SIGNATURE_DEPTH 3
+#include "tools/crash/group/rules.h"
 
 /* It points into the crash. An inlined function counts as one, so optimization changes nothing. */
 struct st_signature {
     size_t count;
+    size_t depth;     /* the most that it may have */
     bool is_complete; /* more callers would not add to it */
     struct st_signature_part {
         const struct st_crash_frame *frame;
         const struct symtrail_frame *function; /* in that frame's inline chain */
-    } parts[ST_SIGNATURE_DEPTH];
+    } parts[ST_DEEPEST_SIGNATURE];
+
+    /* If one of these is set, it alone names the group, and the one part is where the crash was. */
+    const char *merging_rule;
+    uint32_t digest; /* of a stack that has no names: its addresses' offsets in their pages */
 };
 
 /*
@@ -22,5 +25,6 @@ struct st_signature {
  */
 struct st_signature st_signature_of(const struct st_crash *crash);
 
-/* The function's name or, without one, "libx.so+0x1234". It is not escaped. */
-void st_put_signature_name(struct st_buffer *out, const struct st_signature_part *part);
+/* The name of part `index`: its function's or, without one, "libx.so+0x1234". It is not escaped. */
+void st_put_signature_name(struct st_buffer *out, const struct st_signature *signature,
+                           size_t index);

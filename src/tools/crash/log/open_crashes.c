@@ -6,7 +6,9 @@
 #include "tools/crash/formats/format.h"
 #include "tools/crash/group/signature.h"
 #include "tools/crash/log/origin.h"
+#include "tools/crash/log/pending_lines.h"
 #include "tools/crash/output/text.h"
+#include "tools/crash/resolve/bare_frames.h"
 #include "tools/crash/resolve/resolve.h"
 
 #define MOST_HELD (8 * ST_MIB) /* of a log's text */
@@ -20,151 +22,23 @@
 #define JSON_PATIENCE_MS 1000
 
 struct st_open_crash {
-    const struct st_log_format *format;
     struct st_log_parser parser; /* is_over also when another crash has taken its place */
-    struct st_line_origin origin;
-    uint64_t last_taken; /* by line_count */
+    uint64_t last_taken;         /* by line_count */
     uint64_t last_offered;
     uint64_t quiet_since; /* as held_since */
     size_t block_count;
     size_t frames_reported;
 };
 
-struct pending_line {
-    size_t start; /* in the pending text */
-    size_t length;
-    size_t thread_count; /* once it was read; so the number of its thread, from 1 */
-    struct st_line_use use;
-};
-
-/* The lines of a log that wait for their frames to be resolved. */
-struct pending_lines {
-    struct st_buffer text;
-    ST_VEC(struct pending_line) lines;
-};
-
 /* Held lines in a row, whose frames are all of one crash. */
 struct st_pending_block {
     struct st_open_crash *crash;
-    struct pending_lines pending;
+    struct st_pending_lines pending;
 };
-
-struct pending_printer {
-    struct st_buffer *out;
-    const struct pending_lines *pending;
-    const struct st_crash *crash;
-    const struct st_crash_thread *primary;
-    struct st_source_lines *sources;
-};
-
-/* Keeps a line that `parser` has just read or passed over. */
-static void add_pending_line(struct pending_lines *pending, struct st_slice line,
-                             const struct st_log_parser *parser)
-{
-    struct pending_line held = {
-        .start = pending->text.bytes.count,
-        .length = parser->use.display == ST_SHOW_FRAME ? parser->use.prefix_length : line.length,
-        .thread_count = parser->parsed.crash.threads.count,
-        .use = parser->use,
-    };
-    st_put_bytes(&pending->text, line.text, held.length);
-    st_vec_add(&pending->lines, held);
-}
-
-static void put_line(const struct pending_printer *printer, const struct pending_line *held)
-{
-    struct st_buffer *out = printer->out;
-    struct st_slice text = {printer->pending->text.bytes.items + held->start, held->length};
-    enum st_line_display display = held->use.display;
-    if (display != ST_SHOW_FRAME) {
-        st_put_log_text(out, text);
-    }
-    if (display != ST_SHOW_FRAME && display != ST_SHOW_ANNOTATED) {
-        st_put_char(out, '\n');
-        return;
-    }
-
-    const struct st_crash_frame *frame = &printer->crash->frames.items[held->use.frame];
-    const struct st_frame_layout layout = {
-        .crash = printer->crash,
-        .prefix = display == ST_SHOW_FRAME ? text : st_slice_of("    "),
-        .sources = st_sources_for_frame(printer->crash, printer->primary, held->use.frame,
-                                        printer->sources),
-    };
-    const char *function = frame->result.frame.function;
-    if (display == ST_SHOW_FRAME) {
-        st_put_frame_text(out, &layout, held->use.number, frame);
-    } else if (frame->result.frame.line || (function && !st_find(text, function))) {
-        st_put(out, " -> ");
-        st_put_frame_chain(out, &layout, frame);
-    } else {
-        st_put_refusal(out, printer->crash, frame);
-        st_put_char(out, '\n');
-    }
-}
-
-static void put_lines(const struct pending_printer *printer, size_t first, size_t end)
-{
-    for (size_t i = first; i < end; i++) {
-        put_line(printer, &printer->pending->lines.items[i]);
-    }
-}
-
-/* Lines `start` to `end` are the primary thread's, with the blank ones after; they go to `top`. */
-struct thread_move {
-    size_t top;
-    size_t start;
-    size_t end;
-};
-
-static struct thread_move find_move(const struct pending_lines *pending, size_t primary_number)
-{
-    const struct pending_line *lines = pending->lines.items;
-    size_t count = pending->lines.count;
-    struct thread_move move = {0};
-    while (move.top < count && lines[move.top].use.display != ST_SHOW_THREAD) {
-        move.top++;
-    }
-    move.start = move.top;
-    while (move.start < count && lines[move.start].thread_count != primary_number) {
-        move.start++;
-    }
-
-    move.end = move.start;
-    for (size_t i = move.start; i < count && lines[i].thread_count == primary_number; i++) {
-        if (lines[i].use.display != ST_SHOW_TEXT || (lines[i].length == 0 && i == move.end)) {
-            move.end = i + 1;
-        }
-    }
-    return move;
-}
-
-/* Writes the lines with their frames, the primary thread's first, and frees them. */
-static void put_pending_lines(struct st_buffer *out, struct pending_lines *pending,
-                              const struct st_crash *crash, struct st_source_lines *sources)
-{
-    struct pending_printer printer = {out, pending, crash, st_crash_primary_thread(crash), sources};
-    st_must(!pending->text.failed);
-    if (printer.primary) {
-        struct thread_move move =
-            find_move(pending, (size_t)(printer.primary - crash->threads.items) + 1);
-        put_lines(&printer, 0, move.top);
-        put_lines(&printer, move.start, move.end);
-        put_lines(&printer, move.top, move.start);
-        put_lines(&printer, move.end, pending->lines.count);
-    }
-    st_buffer_free(&pending->text);
-    st_vec_free(&pending->lines);
-}
 
 static bool is_text(const struct st_open_crashes *open)
 {
     return open->part->report->style == ST_CRASH_TEXT;
-}
-
-static size_t size_of(const struct pending_lines *pending)
-{
-    return pending->text.bytes.count + pending->lines.count * ST_CACHE_LINE;
 }
 
 /* Writes the held lines: all, or those before the first crash that may go on. */
@@ -180,11 +54,12 @@ static void write_pending(struct st_open_crashes *open, bool all)
         }
         size_t first = parsed->resolved;
         st_resolve(parsed, open->libraries);
-        if (!is_over) {
+        if (!is_over && !block->crash->parser.is_doubtful) {
             st_hints_add(&part->report->hints, &parsed->crash, first);
         }
-        open->held_size -= size_of(&block->pending);
-        put_pending_lines(&part->out, &block->pending, &parsed->crash, &part->report->sources);
+        open->held_size -= st_pending_lines_size(&block->pending);
+        st_put_pending_lines(&part->out, &block->pending, &block->crash->parser,
+                             &part->report->sources);
         block->crash->block_count--;
         shown++;
     }
@@ -236,7 +111,7 @@ static void retire(struct st_open_crashes *open)
         }
 
         report(open, first);
-        open->known_origins -= is_known(&first->origin);
+        open->known_origins -= is_known(&first->parser.origin);
         st_parsed_crash_free(&first->parser.parsed);
         free(first);
         st_vec_drop_front(&open->list, 1);
@@ -264,10 +139,10 @@ ST_INLINE struct st_open_crash *crash_of(const struct st_open_crashes *open,
     for (size_t i = open->list.count; i-- > 0;) {
         struct st_open_crash *crash = open->list.items[i];
         if (crash->parser.is_over || is_silent(open, crash) ||
-            (!with_interleaving && crash->format->interleaves)) {
+            (!with_interleaving && crash->parser.format->interleaves)) {
             continue;
         }
-        unsigned fit = origin ? affinity(&crash->origin, origin) : 1;
+        unsigned fit = origin ? affinity(&crash->parser.origin, origin) : 1;
         if (fit > most || (best && fit == most && crash->last_taken > best->last_taken)) {
             best = crash;
             most = fit;
@@ -282,7 +157,7 @@ ST_INLINE bool offer(struct st_open_crashes *open, struct st_open_crash *crash,
     struct st_log_parser *parser = &crash->parser;
     parser->use = (struct st_line_use){0};
     crash->last_offered = open->line_count;
-    if (!crash->format->read(parser, line)) {
+    if (!crash->parser.format->read(parser, line)) {
         parser->lines_skipped++;
         return false;
     }
@@ -307,37 +182,117 @@ static struct timespec time_written(int fd)
     return written;
 }
 
+static void take_origin(const struct st_log_line *line, struct st_slice *rest,
+                        struct st_line_origin *origin)
+{
+    *rest = line->message.length ? line->message : line->plain;
+    if (line->writer.length == 0) {
+        st_take_origin(rest, origin);
+        return;
+    }
+    *origin =
+        (struct st_line_origin){.name_length = st_min(line->writer.length, sizeof origin->name)};
+    memcpy(origin->name, line->writer.text, origin->name_length);
+}
+
+static struct st_open_crash *add_crash(struct st_open_crashes *open,
+                                       const struct st_log_format *format, uint64_t line_number)
+{
+    struct st_open_crash *crash = st_xnew(struct st_open_crash);
+    struct st_parsed_crash *parsed = &crash->parser.parsed;
+    st_vec_add(&open->list, crash);
+    crash->parser.format = format;
+    crash->parser.markup = &open->markup;
+    crash->last_offered = open->line_count;
+    st_parsed_crash_init(parsed, open->part->input, format->name);
+    parsed->crash.line = line_number;
+    parsed->crash.group_rules = open->part->report->group_rules;
+    parsed->ran_by = time_written(open->fd);
+    return crash;
+}
+
 static struct st_open_crash *begin_crash(struct st_open_crashes *open,
                                          const struct st_log_format *format,
                                          const struct st_log_line *line)
 {
-    struct st_open_crash *crash = st_xnew(struct st_open_crash);
-    st_vec_add(&open->list, crash);
-    crash->format = format;
-    crash->last_offered = open->line_count;
-    st_parsed_crash_init(&crash->parser.parsed, open->part->input, format->name);
-    crash->parser.state =
-        st_must(st_arena_alloc(&crash->parser.parsed.crash.arena, format->state_size));
-    crash->parser.parsed.crash.line = line->number;
-    crash->parser.parsed.ran_by = time_written(open->fd);
+    struct st_open_crash *crash = add_crash(open, format, line->number);
+    struct st_log_parser *parser = &crash->parser;
+    parser->state = st_must(st_arena_alloc(&parser->parsed.crash.arena, format->state_size));
 
     /* What the format needs is no prefix, whatever it looks like. */
-    struct st_slice rest = line->message.length ? line->message : line->plain;
-    st_take_origin(&rest, &crash->origin);
-    if (!line->message.length && !format->begins(rest)) {
-        crash->origin = (struct st_line_origin){0};
+    struct st_slice rest;
+    take_origin(line, &rest, &parser->origin);
+    if (!line->message.length && !st_format_begins(format, rest)) {
+        parser->origin = (struct st_line_origin){0};
     }
-    open->known_origins += is_known(&crash->origin);
+    open->known_origins += is_known(&parser->origin);
     return crash;
 }
 
 /* Under different numbers, two crashes may be those of two processes. */
 static bool replaces(const struct st_open_crash *next, const struct st_open_crash *crash)
 {
-    const struct st_line_origin *a = &next->origin;
-    const struct st_line_origin *b = &crash->origin;
-    return !next->format->interleaves &&
+    const struct st_line_origin *a = &next->parser.origin;
+    const struct st_line_origin *b = &crash->parser.origin;
+    return !next->parser.format->interleaves &&
            !(a->has_number && b->has_number && a->number != b->number);
+}
+
+/* Text waits only behind a frame, for its place in the order. */
+static void hold(struct st_open_crashes *open, struct st_open_crash *taker, struct st_line_use use,
+                 const struct st_log_line *line)
+{
+    struct st_pending_block *last = open->blocks.count ? st_vec_last(&open->blocks) : NULL;
+    struct st_slice text = taker && line->inner.text ? line->inner : line->text;
+    if (use.display == ST_SHOW_NOTHING || !is_text(open)) {
+        return;
+    }
+    if (use.display == ST_SHOW_TEXT && !last) {
+        st_open_crashes_pass(open, text);
+        return;
+    }
+
+    if (use.display != ST_SHOW_TEXT && (!last || last->crash != taker)) {
+        st_vec_add(&open->blocks, (struct st_pending_block){.crash = taker});
+        taker->block_count++;
+        last = st_vec_last(&open->blocks);
+    }
+    open->held_size -= st_pending_lines_size(&last->pending);
+    st_pending_lines_add(&last->pending, use.display == ST_SHOW_FRAME ? line->plain : text, use,
+                         &last->crash->parser.parsed);
+    open->held_size += st_pending_lines_size(&last->pending);
+}
+
+/* The lines that have waited in the run become crashes or text. */
+static void end_run(struct st_open_crashes *open)
+{
+    static const struct st_log_format untaught = {.name = "addresses"};
+    struct st_address_run *run = &open->run;
+    struct st_open_crash *crash = NULL;
+    if (run->lines.count == 0) {
+        return;
+    }
+
+    st_address_run_read(run, open->libraries);
+    ST_VEC_EACH (line, &run->lines) {
+        struct st_line_use use = {0};
+        if (line->is_top) {
+            crash = add_crash(open, &untaught, line->number);
+            crash->parser.is_over = true;
+            crash->parser.parsed.is_untaught = crash->parser.parsed.may_be_moved = true;
+            crash->parser.parsed.crash.is_printed_by_program = true;
+        }
+        if (line->frame_count > 0 && crash) {
+            use.display = line->frame_count > 1 ? ST_SHOW_LIST : ST_SHOW_ANNOTATED;
+            use.frame = crash->parser.parsed.crash.frames.count;
+            use.frame_count = line->frame_count;
+            st_address_run_add_frames(run, line, &crash->parser.parsed);
+        }
+        struct st_slice text = {run->text.bytes.items + line->start, line->length};
+        hold(open, crash, use, &(struct st_log_line){.text = text});
+    }
+    st_address_run_clear(run);
+    open->run_since = 0;
 }
 
 /* Returns the crash that has taken the line, or NULL. */
@@ -348,12 +303,12 @@ static struct st_open_crash *route(struct st_open_crashes *open, const struct st
         struct st_line_origin known;
         const struct st_line_origin *origin = NULL;
         if (open->known_origins > 0) {
-            struct st_slice rest = line->message.length ? line->message : line->plain;
-            st_take_origin(&rest, &known);
+            struct st_slice rest;
+            take_origin(line, &rest, &known);
             origin = &known;
         }
         crash = crash_of(open, origin, true);
-        if (crash && crash->format->interleaves) {
+        if (crash && crash->parser.format->interleaves) {
             if (offer(open, crash, line->plain)) {
                 return crash;
             }
@@ -369,42 +324,41 @@ static struct st_open_crash *route(struct st_open_crashes *open, const struct st
     if (!format) {
         return NULL;
     }
+    end_run(open);
     struct st_open_crash *next = begin_crash(open, format, line);
     if (crash) {
         crash->parser.is_over |= replaces(next, crash);
-        next->parser.previous = crash->format == format ? &crash->parser.parsed.crash : NULL;
+        next->parser.previous = crash->parser.format == format ? &crash->parser.parsed.crash : NULL;
     }
     offer(open, next, line->plain);
     next->parser.previous = NULL;
     return next;
 }
 
-/* Text waits only behind a frame, for its place in the order. */
-static void hold(struct st_open_crashes *open, struct st_open_crash *taker,
-                 const struct st_log_line *line)
+void st_open_crashes_pass(struct st_open_crashes *open, struct st_slice text)
 {
-    enum st_line_display display = taker ? taker->parser.use.display : ST_SHOW_TEXT;
-    struct st_pending_block *last = open->blocks.count ? st_vec_last(&open->blocks) : NULL;
-    if (display == ST_SHOW_NOTHING) {
-        return;
-    }
-    if (display == ST_SHOW_TEXT && !last) {
-        st_put_log_text(&open->part->out, line->text);
+    if (is_text(open)) {
+        st_put_log_text(&open->part->out, text);
         st_put_char(&open->part->out, '\n');
-        return;
     }
+}
 
-    if (display == ST_SHOW_TEXT) {
-        last->crash->parser.use = (struct st_line_use){0};
-    } else if (!last || last->crash != taker) {
-        st_vec_add(&open->blocks, (struct st_pending_block){.crash = taker});
-        taker->block_count++;
-        last = st_vec_last(&open->blocks);
+/* The dumps of registers and memory amid a report are full of addresses, and are no other crash. */
+static bool seeks_addresses(const struct st_open_crashes *open)
+{
+    bool seeks = st_has_files_to_place(open->libraries);
+    ST_VEC_EACH (crash, &open->list) {
+        const struct st_log_parser *parser = &(*crash)->parser;
+        seeks &= parser->is_over || parser->parsed.crash.frames.count == 0 ||
+                 !(parser->ending == ST_ENDS_LATER || parser->parsed.starts_with_fault);
     }
-    open->held_size -= size_of(&last->pending);
-    add_pending_line(&last->pending, display == ST_SHOW_FRAME ? line->plain : line->text,
-                     &last->crash->parser);
-    open->held_size += size_of(&last->pending);
+    return seeks;
+}
+
+bool st_open_crashes_may_want(const struct st_open_crashes *open, struct st_slice line)
+{
+    return open->list.count > 0 || open->run.lines.count > 0 || st_may_begin_crash(line) ||
+           (st_has_files_to_place(open->libraries) && st_has_address(line));
 }
 
 void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line *line)
@@ -414,8 +368,13 @@ void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line
         open->line_count++;
         taker = route(open, line);
     }
-    if (is_text(open)) {
-        hold(open, taker, line);
+
+    if (taker || !seeks_addresses(open) ||
+        !st_address_run_add(&open->run, line->text, line->plain, line->number)) {
+        end_run(open);
+        hold(open, taker, taker ? taker->parser.use : (struct st_line_use){0}, line);
+    } else if (open->run.lines.count == ST_LONGEST_RUN || open->run.text.bytes.count > MOST_HELD) {
+        end_run(open);
     }
     retire(open);
     if (open->held_size > MOST_HELD) {
@@ -472,7 +431,13 @@ static int report_if_whole(struct st_open_crashes *open, struct st_open_crash *c
 
 int st_open_crashes_pause(struct st_open_crashes *open)
 {
-    int soonest = 0;
+    int soonest = open->run.lines.count ? time_left(&open->run_since, LOOKUP_PATIENCE_MS) : 0;
+    if (soonest > 0) {
+        return soonest;
+    }
+    end_run(open);
+    retire(open);
+
     if (open->part->report->style == ST_CRASH_JSON) {
         ST_VEC_EACH (crash, &open->list) {
             int left = report_if_whole(open, *crash);
@@ -490,10 +455,14 @@ int st_open_crashes_pause(struct st_open_crashes *open)
 
 void st_open_crashes_finish(struct st_open_crashes *open)
 {
+    end_run(open);
     ST_VEC_EACH (crash, &open->list) {
         (*crash)->parser.is_over = true;
     }
     retire(open);
     st_vec_free(&open->list);
     st_vec_free(&open->blocks);
+    st_markup_contexts_free(&open->markup);
+    open->part->unproven_line = open->run.unproven_line;
+    st_address_run_free(&open->run);
 }

@@ -5,13 +5,17 @@
  */
 #pragma once
 
+#include "tools/crash/formats/markup.h"
+#include "tools/crash/log/address_run.h"
 #include "tools/crash/output/report.h"
 #include "tools/crash/resolve/libraries.h"
 
 struct st_log_line {
     struct st_slice text;    /* as it is shown */
+    struct st_slice inner;   /* of a wrapped line: as it is shown if it is part of a crash */
     struct st_slice plain;   /* as it is parsed; empty if there is nothing to parse */
     struct st_slice message; /* if the line is one of several under one prefix: all of them */
+    struct st_slice writer;  /* as its wrapper names it, in place of any prefix; or empty */
     uint64_t number;
 };
 
@@ -27,7 +31,14 @@ struct st_open_crashes {
     size_t held_size;
     uint64_t held_since; /* in ms; 0 if the clock has not been read since it was reset */
     uint64_t line_count; /* not counting blank ones */
+    struct st_markup_contexts markup;
+    struct st_address_run run;
+    uint64_t run_since; /* as held_since */
 };
+
+/* A quick test of a line, wrapped or not. If it is false, st_open_crashes_pass will do for it. */
+bool st_open_crashes_may_want(const struct st_open_crashes *open, struct st_slice line);
+void st_open_crashes_pass(struct st_open_crashes *open, struct st_slice text);
 
 void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line *line);
 

@@ -29,6 +29,11 @@ struct st_crash_file {
     uint32_t problem;         /* its index in the crash's modules plus one, or 0 */
     enum symtrail_reason reason; /* why there is no module */
     struct st_module *module;
+
+    /* See tools/crash/resolve/bare_frames.h. */
+    bool has_bare_frames;
+    struct st_module *placed_module; /* whose `bias` their addresses prove, or NULL */
+    uint64_t bias;
 };
 
 /* One row of a memory map, as the log has it. */
@@ -51,6 +56,7 @@ struct st_logged_mapping {
 enum __attribute__((packed)) st_raw_frame_kind {
     ST_RAW_NONE,          /* there is nothing to look up: the frame's result is final */
     ST_RAW_RUNTIME,       /* nothing: the frame's address lies in one of the mappings */
+    ST_RAW_BARE,          /* nothing, and the log has no mappings */
     ST_RAW_ELF,           /* the ELF address 0 */
     ST_RAW_FILE,          /* the file's lowest mapped address */
     ST_RAW_CODE_MAPPING,  /* the start of the file's executable mapping, which has `size` bytes */
@@ -73,6 +79,7 @@ enum __attribute__((packed)) st_raw_frame_outcome {
     ST_RAW_NO_SYMBOL, /* the module has no function of that name */
     ST_RAW_AMBIGUOUS, /* it has several that fit */
     ST_RAW_NO_BASE,   /* it has symbols alone, and does not tell where the program begins */
+    ST_RAW_NO_BIAS,   /* it is not known where the module was loaded */
 };
 
 struct st_raw_frame {
@@ -92,8 +99,10 @@ struct st_raw_frame {
     bool has_file_offset;
     bool is_return; /* it is the address after a call, and not yet moved into the call */
     bool is_moved;  /* it was taken for such an address, and the log has it moved into the call */
+    bool is_link;   /* it is the link register, which may be left from an earlier call */
 
     /* Set by st_resolve. */
+    bool is_placed;  /* its file follows from the addresses, and the log gives none */
     bool has_callee; /* the frames before and after it are of its thread */
     bool has_caller;
     uint32_t previous;   /* the index of the file's frame before this one plus one, or 0 */
@@ -118,6 +127,12 @@ struct st_parsed_crash {
     struct st_vmas vmas;    /* the owner of each is its st_logged_mapping */
     struct timespec ran_by; /* the crash is no later than this; 0 if that is not known */
     bool is_from_android;   /* where all files begin at 0, and a signal's frames are not moved */
+    bool gives_program_addresses; /* a frame without a path is the program's, whatever the others
+                                     are */
+    bool starts_with_fault;       /* so the frame after a trampoline is the fault's caller */
+    bool may_be_moved;            /* the log does not say whether its return addresses are */
+    bool is_untaught;             /* it is known for a crash only by its addresses */
+    size_t top_count;             /* of the frames that were put before all others */
 
     size_t resolved; /* this many frames have their results */
     size_t sorted;   /* the number of mappings when they were last sorted */

@@ -27,6 +27,11 @@ const char *st_find(struct st_slice text, const char *literal)
     return find(text, literal, strlen(literal));
 }
 
+const char *st_find_slice(struct st_slice text, struct st_slice literal)
+{
+    return find(text, literal.text, literal.length);
+}
+
 const char *st_find_any(struct st_slice text, const char *const *literals)
 {
     const char *found = NULL;

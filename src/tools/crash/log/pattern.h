@@ -26,6 +26,7 @@ bool st_search(struct st_slice *in, const char *pattern, ...);
 
 /* The first or the last place where `literal` stands, or NULL. */
 const char *st_find(struct st_slice text, const char *literal);
+const char *st_find_slice(struct st_slice text, struct st_slice literal);
 const char *st_find_last(struct st_slice text, const char *literal);
 
 /* The lists below end with NULL. */

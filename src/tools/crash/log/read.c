@@ -6,18 +6,22 @@
 #include "io/plain.h"
 #include "tools/crash/formats/format.h"
 #include "tools/crash/log/open_crashes.h"
+#include "tools/crash/log/wrappers.h"
+#include "tools/crash/resolve/bare_frames.h"
 
-#define MOST_UNWRITTEN (1 * ST_MIB)
-#define SYSLOG_LINE_FEED "#012"
+#define MOST_LINES_BEFORE_HEADER 4
+#define FEWEST_ADDRESS_LINES 3
 
 struct log_reader {
     struct st_lines lines;
     struct st_buffer cleaned;
+    struct st_buffer cleaned_inner;
     struct st_buffer respaced;
+    struct st_unwrapper unwrapper;
     struct st_open_crashes open;
 };
 
-/* In JSON, logfmt or CSV, what follows a frame would pass for a part of it. */
+/* In a field that is no message, what follows a frame would pass for a part of it. */
 static bool is_quoted(struct st_slice line)
 {
     if (st_slice_ends(line, "}")) {
@@ -27,61 +31,81 @@ static bool is_quoted(struct st_slice line)
            (line.text[0] == '"' || st_find(line, "=\"") || st_find(line, ",\""));
 }
 
-static void take_line(struct log_reader *log, struct st_slice line, struct st_slice message,
+/* It fills in `plain` from `content`. */
+static void take_line(struct log_reader *log, struct st_log_line line, struct st_slice content,
                       bool is_plain)
 {
-    struct st_log_line taken = {
-        .text = line,
-        .plain = is_plain ? line : st_plain_text(line, &log->respaced),
-        .message = message,
-        .number = log->lines.number,
-    };
-    while (taken.plain.length > 0 && st_is_blank(taken.plain.text[taken.plain.length - 1])) {
-        taken.plain.length--;
+    line.plain = is_plain ? content : st_plain_text(content, &log->respaced);
+    line.number = log->lines.number;
+    while (line.plain.length > 0 && st_is_blank(line.plain.text[line.plain.length - 1])) {
+        line.plain.length--;
     }
-    taken.plain.length = is_quoted(taken.plain) ? 0 : taken.plain.length;
-    st_must(is_plain || !(log->cleaned.failed || log->respaced.failed));
-    st_open_crashes_take(&log->open, &taken);
+    line.plain.length = is_quoted(line.plain) ? 0 : line.plain.length;
+    st_must(is_plain ||
+            !(log->cleaned.failed || log->cleaned_inner.failed || log->respaced.failed));
+    st_open_crashes_take(&log->open, &line);
 }
 
-/* Takes a line off a message in which rsyslog has escaped the line feeds. */
-static struct st_slice next_joined_line(struct st_slice *message)
+static struct st_slice next_inner_line(struct log_reader *log, struct st_slice *text)
 {
-    const char *end = st_find(*message, SYSLOG_LINE_FEED);
-    struct st_slice line = end ? st_slice_before(*message, end) : *message;
-    st_scan_drop(message, line.length + (end ? strlen(SYSLOG_LINE_FEED) : 0));
-    line.length -= st_slice_ends(line, "#015") ? strlen("#015") : 0;
-    return line;
+    struct st_slice line = st_scan_until(text, '\n');
+    line.length -= st_slice_ends(line, "\r");
+    return st_visible_text(line, &log->cleaned_inner);
 }
 
-/* Other text with "#012" in it stays as it is, and so does a frame with that number. */
-static bool is_joined_crash(struct st_slice message)
+static bool may_hold_crash(struct log_reader *log, struct st_slice text)
 {
-    const char *first = st_find(message, SYSLOG_LINE_FEED);
-    if (!first) {
-        return false;
-    }
-    struct st_slice rest = st_slice_from(message, first + strlen(SYSLOG_LINE_FEED));
-    bool is_number = (first == message.text || st_is_blank(first[-1])) && rest.length > 0 &&
-                     st_is_blank(rest.text[0]) && !st_find(rest, SYSLOG_LINE_FEED);
-    while (!is_number && message.length > 0) {
-        if (st_format_beginning_with(st_slice_trim(next_joined_line(&message)))) {
+    size_t address_lines = 0;
+    bool seeks_addresses = st_has_files_to_place(log->open.libraries);
+    while (text.length > 0) {
+        struct st_slice line = st_slice_trim(next_inner_line(log, &text));
+        address_lines = seeks_addresses && st_has_address(line) ? address_lines + 1 : 0;
+        if (st_format_beginning_with(line) || address_lines == FEWEST_ADDRESS_LINES) {
             return true;
         }
     }
     return false;
 }
 
-static void take_message(struct log_reader *log, struct st_slice line)
+/* A wrapped line stays as it is, unless it has a part of a crash. */
+static void take_wrapped(struct log_reader *log, struct st_slice text,
+                         const struct st_unwrapped *unwrapped)
 {
-    bool is_plain = st_is_surely_plain(line);
-    struct st_slice message = is_plain ? line : st_visible_text(line, &log->cleaned);
-    if (!is_joined_crash(message)) {
-        take_line(log, message, (struct st_slice){0}, is_plain);
+    struct st_slice left = unwrapped->text;
+    struct st_log_line line = {.text = text, .writer = unwrapped->writer};
+    if (!st_find(left, "\n")) {
+        line.inner = next_inner_line(log, &left);
+        take_line(log, line, line.inner, false);
         return;
     }
-    for (struct st_slice left = message; left.length > 0;) {
-        take_line(log, next_joined_line(&left), message, is_plain);
+
+    bool is_crash = may_hold_crash(log, left);
+    if (!is_crash || unwrapped->is_record) {
+        take_line(log, line, (struct st_slice){0}, true);
+    }
+    line.message = unwrapped->text;
+    while (is_crash && left.length > 0) {
+        line.text = next_inner_line(log, &left);
+        take_line(log, line, line.text, false);
+    }
+}
+
+static void take_message(struct log_reader *log, struct st_slice line)
+{
+    struct st_unwrapped unwrapped;
+    bool is_plain = st_is_surely_plain(line);
+    struct st_slice text = is_plain ? line : st_visible_text(line, &log->cleaned);
+    if (ST_UNLIKELY(log->lines.number <= MOST_LINES_BEFORE_HEADER)) {
+        st_unwrapper_check_header(&log->unwrapper, text);
+    }
+
+    if (is_plain && !st_open_crashes_may_want(&log->open, text) &&
+        !st_unwrapper_needs_all(&log->unwrapper)) {
+        st_open_crashes_pass(&log->open, text);
+    } else if (st_unwrap(&log->unwrapper, text, &unwrapped)) {
+        take_wrapped(log, text, &unwrapped);
+    } else {
+        take_line(log, (struct st_log_line){.text = text}, text, is_plain);
     }
 }
 
@@ -96,16 +120,6 @@ static bool pause_for_input(struct log_reader *log)
     return true;
 }
 
-/* A pipe cannot be looked into beforehand, as a file is. */
-static bool is_binary_start(const struct log_reader *log, struct st_slice line)
-{
-    return log->lines.number == 1 &&
-           (st_slice_starts(line, "\177ELF") || st_slice_starts(line, "\x1f\x8b") ||
-            st_slice_starts(line, "\x28\xb5\x2f\xfd") ||
-            st_slice_starts(line, "\xfd"
-                                  "7zXZ"));
-}
-
 static bool read_lines(struct log_reader *log, struct st_error *err)
 {
     struct st_report_part *part = log->open.part;
@@ -114,12 +128,8 @@ static bool read_lines(struct log_reader *log, struct st_error *err)
         struct st_slice line;
         switch (st_lines_next(&log->lines, false, &line, err)) {
         case ST_LINE:
-            if (is_binary_start(log, line)) {
-                return st_fail(err, "binary data; a core must be given as a file");
-            }
             take_message(log, line);
-            goes_on = part->out.bytes.count < MOST_UNWRITTEN ||
-                      st_output_part_write_early(part->output, &part->out);
+            goes_on = st_report_part_spill(part);
             break;
         case ST_LINE_TOO_LONG:
             is_whole = st_fail(err, "line %" PRIu64 " is over %zu MiB long, and is left out",
@@ -137,15 +147,22 @@ static bool read_lines(struct log_reader *log, struct st_error *err)
     return true; /* the output has failed, and that is the run's to report */
 }
 
-bool st_read_log(int fd, struct st_libraries *libraries, struct st_report_part *part,
-                 struct st_error *err)
+bool st_read_log(int fd, const struct st_content *content, struct st_libraries *libraries,
+                 struct st_report_part *part, struct st_error *err)
 {
     struct log_reader log = {.open = {.libraries = libraries, .part = part, .fd = fd}};
-    st_lines_init(&log.lines, fd);
+    if (content->is_packed) {
+        st_lines_init_from(&log.lines, content->source);
+    } else {
+        st_lines_init_after(&log.lines, fd, content->head);
+    }
+
     bool ok = read_lines(&log, err);
     st_open_crashes_finish(&log.open);
     st_lines_free(&log.lines);
     st_buffer_free(&log.cleaned);
+    st_buffer_free(&log.cleaned_inner);
     st_buffer_free(&log.respaced);
+    st_unwrapper_free(&log.unwrapper);
     return ok;
 }

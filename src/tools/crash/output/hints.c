@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "symbolize/result.h"
+#include "tools/crash/file_names.h"
 
 #define IN_NO_FUNCTION "a frame is in none of its functions"
 #define DAMAGED_OR_OTHER_BUILD "the stack is damaged, or this is another build"
@@ -31,6 +32,10 @@ static const struct hint_advice advice_by_reason[] = {
                            "it is generated code, a call through a bad pointer or a damaged stack"},
     [SYMTRAIL_ANONYMOUS] = {"a frame is in memory that has no file",
                             "the code came from the kernel or a JIT compiler"},
+    [SYMTRAIL_NO_LOAD_ADDRESS] = {"the addresses are too few to show where a file was loaded, or "
+                                  "fit none",
+                                  "give the build that crashed, with its code, by --exe or "
+                                  "--symbol-path"},
     [SYMTRAIL_BAD_DEBUG_DATA] = {NULL, ADD_SOUND_COPY},
     [SYMTRAIL_FILE_CHANGED] = {NULL, ADD_SOUND_COPY},
 };
@@ -100,6 +105,8 @@ static bool needs_hint(const struct st_crash_frame *frame)
     switch (result->reason) {
     case SYMTRAIL_COMPLETE:
         return false;
+    case SYMTRAIL_NO_LOAD_ADDRESS:
+        return !frame->is_signal_return && !function && !st_is_libc(st_result_module(result));
     case SYMTRAIL_NO_SYMBOL:
         return result->module && !function;
     case SYMTRAIL_NOT_IN_DEBUG_DATA:

@@ -55,7 +55,7 @@ static void put_group(struct st_json *json, const struct st_crash *crash)
     ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
     st_json_array(json, "group");
     for (size_t i = 0; i < signature.count; i++) {
-        st_put_signature_name(&name, &signature.parts[i]);
+        st_put_signature_name(&name, &signature, i);
         st_json_take(json, NULL, &name);
     }
     st_json_end_array(json);

@@ -6,6 +6,8 @@
 #include "tools/crash/output/text.h"
 #include "tools/crash/signals.h"
 
+#define MOST_UNWRITTEN (1 * ST_MIB)
+
 const char *const st_crash_styles[] = {"text", "json", "html", NULL};
 
 static const unsigned char page_style[] = {
@@ -59,7 +61,7 @@ static void put_page_end(struct st_buffer *out, struct st_hints *hints)
 void st_report_init(struct st_report *report, enum st_crash_style style,
                     const struct st_source_options *sources, const struct st_warner *warner)
 {
-    report->style = style;
+    *report = (struct st_report){.style = style};
     st_hints_init(&report->hints, warner);
     st_groups_init(&report->groups);
     st_source_lines_init(&report->sources, sources);
@@ -94,6 +96,12 @@ static void put_page_record(struct st_buffer *out, struct st_buffer *json)
     st_must(!json->failed);
     st_put_page_record(out, st_buffer_slice(json));
     st_buffer_free(json);
+}
+
+bool st_report_part_spill(struct st_report_part *part)
+{
+    return part->out.bytes.count < MOST_UNWRITTEN ||
+           st_output_part_write_early(part->output, &part->out);
 }
 
 void st_report_crash(struct st_report_part *part, const struct st_crash *crash)

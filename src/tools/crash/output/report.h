@@ -10,6 +10,7 @@
 /* What the inputs share. */
 struct st_report {
     enum st_crash_style style;
+    const struct st_group_rules *group_rules; /* or NULL */
     struct st_hints hints;
     struct st_groups groups;
     struct st_source_lines sources;
@@ -30,8 +31,12 @@ struct st_report_part {
     size_t input_index;
     struct st_buffer out;
     size_t crash_count;
+    uint64_t unproven_line; /* where a log has addresses that fit no file well enough, or 0 */
     struct st_output_part *output; /* for writing `out` before the part is whole */
 };
+
+/* Writes `out` early if it has grown large. False once the output has failed. */
+bool st_report_part_spill(struct st_report_part *part);
 
 /* Counts a crash, and writes it; but in text, a crash from a log is written with its lines. */
 void st_report_crash(struct st_report_part *part, const struct st_crash *crash);

@@ -114,6 +114,10 @@ static void put_source(struct st_buffer *out, const struct st_frame_layout *layo
 void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
                     const struct st_crash_frame *frame)
 {
+    if (frame->result.reason == SYMTRAIL_NO_LOAD_ADDRESS && !frame->result.frame.function &&
+        !frame->is_signal_return) {
+        st_put(out, " [no load address]");
+    }
     if (frame->result.reason != SYMTRAIL_MODULE_MISMATCHED) {
         return;
     }

@@ -17,7 +17,7 @@ void st_put_function(struct st_buffer *out, const struct symtrail_result *result
 /* " (app)", with the offset if there is no line, and the whole path if there is no file. */
 void st_put_module(struct st_buffer *out, const struct symtrail_result *result);
 
-/* " [mismatched: WHY]", if the frame's file was refused. */
+/* " [mismatched: WHY]", if the frame's file was refused; or " [no load address]". */
 void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
                     const struct st_crash_frame *frame);
 

@@ -214,12 +214,22 @@ static bool takes_elf_addr(const struct st_parsed_crash *parsed, const struct st
            st_is_library_name(st_text_slice(raw->file->path)) || parsed->is_from_android;
 }
 
+static enum st_raw_frame_outcome locate_bare(struct st_raw_frame *raw, uint64_t runtime_addr)
+{
+    const struct st_elf *elf = raw->module->elf;
+    bool is_placed = raw->file->placed_module == raw->module;
+    raw->elf_addr = runtime_addr - (is_placed ? raw->file->bias : 0);
+    return is_placed || (elf && elf->type == ET_EXEC) ? ST_RAW_LOCATED : ST_RAW_NO_BIAS;
+}
+
 static enum st_raw_frame_outcome locate(struct st_parsed_crash *parsed, struct st_raw_frame *raw,
                                         uint64_t runtime_addr)
 {
     switch (raw->kind) {
     case ST_RAW_RUNTIME:
         return locate_in_mapping(raw, runtime_addr) ? ST_RAW_LOCATED : ST_RAW_CONFLICT;
+    case ST_RAW_BARE:
+        return locate_bare(raw, runtime_addr);
     case ST_RAW_CODE_MAPPING:
         if (!raw->module->elf) {
             return ST_RAW_NO_BASE;

@@ -53,6 +53,7 @@ bool st_libraries_init(struct st_libraries *libraries, struct symtrail *symboliz
 {
     *libraries = (struct st_libraries){.symbolizer = symbolizer};
     pthread_mutex_init(&libraries->lock, NULL);
+    st_code_files_init(&libraries->code_files, symbolizer);
     libraries->program = program ? open_path(libraries, program, err) : NULL;
     return !program || libraries->program;
 }
@@ -65,6 +66,7 @@ void st_libraries_free(struct st_libraries *libraries)
         free(*library);
     }
     st_vec_free(&libraries->all);
+    st_code_files_free(&libraries->code_files);
     st_dict_free(&libraries->by_name);
     pthread_mutex_destroy(&libraries->lock);
 }

@@ -7,10 +7,12 @@
 
 #include "symbolize/symbolizer.h"
 #include "tools/crash/log/parsed_crash.h"
+#include "tools/crash/resolve/code_files.h"
 
 struct st_libraries {
     struct symtrail *symbolizer;
     struct st_module *program; /* the one that the user named, as it was at first; or NULL */
+    struct st_code_files code_files;
 
     /* The rest is private. */
     pthread_mutex_t lock;

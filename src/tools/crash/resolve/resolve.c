@@ -6,6 +6,7 @@
 #include "symbolize/batch.h"
 #include "tools/crash/file_names.h"
 #include "tools/crash/log/pattern.h"
+#include "tools/crash/resolve/bare_frames.h"
 #include "tools/crash/resolve/elf_address.h"
 #include "tools/crash/resolve/signal_frames.h"
 #include "tools/crash/resolve/validate.h"
@@ -25,7 +26,8 @@ static void attach_to_mapping(struct st_raw_frame *raw, const struct st_vma *vma
 static bool is_in_no_file(const struct st_parsed_crash *parsed, const struct st_raw_frame *raw,
                           const struct st_module *program)
 {
-    if (raw->kind != ST_RAW_ELF || !raw->file || raw->file->path->chars[0]) {
+    if (raw->kind != ST_RAW_ELF || !raw->file || raw->file->path->chars[0] ||
+        parsed->gives_program_addresses) {
         return false;
     }
 
@@ -114,7 +116,10 @@ static void choose_module(struct st_parsed_crash *parsed, struct st_crash_file *
                           struct st_libraries *libraries)
 {
     struct st_error why;
-    struct st_module *module = st_choose_module(libraries, parsed, file, &why);
+    struct st_library_candidate placed = {.module = file->placed_module};
+    struct st_module *module = !placed.module ? st_choose_module(libraries, parsed, file, &why)
+                               : st_validate(parsed, file, &placed, &why) ? placed.module
+                                                                          : NULL;
     file->reason = module               ? SYMTRAIL_COMPLETE
                    : why.code == ENOENT ? SYMTRAIL_MODULE_NOT_FOUND
                    : why.code == ESTALE ? SYMTRAIL_MODULE_MISMATCHED
@@ -185,6 +190,9 @@ static enum symtrail_reason explain_miss(struct st_parsed_crash *parsed,
 {
     struct st_crash_file *file = raw->file;
     struct st_error why;
+    if (raw->outcome == ST_RAW_NO_BIAS) {
+        return SYMTRAIL_NO_LOAD_ADDRESS;
+    }
     if (raw->outcome == ST_RAW_NO_BASE) {
         st_fail(&why, "%s has symbols alone, and does not say where the program is loaded",
                 file->module->path);
@@ -217,7 +225,8 @@ static struct st_query make_query(struct st_parsed_crash *parsed, size_t index)
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
     struct st_crash_file *file = raw->file;
     if (!file || raw->kind == ST_RAW_NONE) {
-        return (struct st_query){.reason = SYMTRAIL_UNMAPPED};
+        bool is_bare = raw->kind == ST_RAW_BARE && parsed->crash.frames.items[index].address;
+        return (struct st_query){.reason = is_bare ? SYMTRAIL_NO_LOAD_ADDRESS : SYMTRAIL_UNMAPPED};
     }
 
     bool is_located =
@@ -254,6 +263,26 @@ static void add_from_log(struct st_parsed_crash *parsed, const struct st_raw_fra
     }
 }
 
+/* Once a function has made a call of its own, the link register no longer holds its caller. */
+static bool is_caller(const struct st_crash_frame *frame, const struct st_raw_frame *link)
+{
+    if (!frame->module) {
+        return link->file && !link->file->module;
+    }
+    return frame->result.frame.function &&
+           (!link->has_callee || !frame[-1].module ||
+            st_call_may_lead_to(frame->module, link->elf_addr, link[-1].elf_addr));
+}
+
+static bool has_bare_frames(const struct st_parsed_crash *parsed)
+{
+    bool found = false;
+    for (size_t i = parsed->resolved; i < parsed->raw_frames.count; i++) {
+        found |= parsed->raw_frames.items[i].kind == ST_RAW_BARE;
+    }
+    return found;
+}
+
 static void look_up(struct st_parsed_crash *parsed, struct symtrail *symbolizer, size_t first)
 {
     struct st_crash_frame *frames = parsed->crash.frames.items + first;
@@ -273,6 +302,9 @@ static void look_up(struct st_parsed_crash *parsed, struct symtrail *symbolizer,
             frames[i].result = results[i];
             add_from_log(parsed, raw, &symbolizer->settings, &frames[i].result);
         }
+        if (raw->is_link) {
+            frames[i].is_guess = !is_caller(&frames[i], raw);
+        }
     }
 }
 
@@ -284,6 +316,9 @@ void st_resolve(struct st_parsed_crash *parsed, struct st_libraries *libraries)
     }
 
     ST_AUTO_FREE st_crash_files files = {0};
+    if (has_bare_frames(parsed)) {
+        st_place_bare_frames(parsed, libraries);
+    }
     st_order_mappings(parsed);
     attach_frames(parsed, libraries->program, &files);
     link_neighbours(parsed);

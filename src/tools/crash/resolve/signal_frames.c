@@ -250,6 +250,11 @@ static bool infer_trampoline(struct st_parsed_crash *parsed, size_t index)
         return false;
     }
 
+    const struct st_raw_frame *next = located_frame(parsed, index + 1, module_of(raw + 1));
+    if (has_code_at(next) && is_trampoline_code(next)) {
+        return false;
+    }
+
     /* What never returns, such as abort or exit, takes more than this one frame to call back. */
     struct preceding_call call = call_before(parsed, index + 1);
     if (call.kind == ST_CALL_NONE ||
@@ -296,7 +301,8 @@ void st_mark_signal_frames(struct st_parsed_crash *parsed, size_t first)
     struct st_crash_frame *frames = parsed->crash.frames.items;
     for (size_t i = first; i < parsed->raw_frames.count; i++) {
         struct st_raw_frame *raw = &parsed->raw_frames.items[i];
-        raw->is_interrupted = raw->has_callee && frames[i - 1].is_signal_return;
+        raw->is_interrupted =
+            raw->has_callee && frames[i - 1].is_signal_return && !parsed->starts_with_fault;
         if (raw->kind != ST_RAW_NONE) {
             frames[i].is_signal_return = !raw->is_interrupted && is_trampoline(parsed, i);
         }

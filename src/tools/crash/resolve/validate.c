@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/scan.h"
@@ -236,6 +237,10 @@ static void check_return(struct validation *validation, size_t index)
         st_elf_call_in_span(validation->module->elf, &validation->recent, elf_addr, &target);
     raw->is_stray = call == ST_CALL_NONE;
     raw->is_junk = raw->is_stray && !is_explained(validation, index, elf_addr);
+    if (raw->is_link && call != ST_CALL_UNKNOWN &&
+        (~raw->elf_addr & validation->module->elf->arch->mode_bit)) {
+        return; /* Cortex-M has only Thumb code, so the register holds some other value */
+    }
     if (raw->is_junk) {
         st_check_stray(&validation->check, elf_addr, is_loose(validation, index));
     } else if (call > ST_CALL_NONE && elf_addr != validation->last_return) {
@@ -244,7 +249,8 @@ static void check_return(struct validation *validation, size_t index)
     }
 
     /* The other formats may come from frame pointers, which skip frames. */
-    if (call == ST_CALL_DIRECT && (validation->file->is_from_backtrace || raw->is_moved)) {
+    if (call == ST_CALL_DIRECT && !raw->is_link &&
+        (validation->file->is_from_backtrace || raw->is_moved)) {
         check_callee(validation, index, target);
     }
 }
@@ -257,7 +263,7 @@ static void check_frame(struct validation *validation, size_t index)
     if (raw->mapping) {
         check_mapping(validation, raw->mapping);
     }
-    if (outcome == ST_RAW_NO_BASE) {
+    if (outcome == ST_RAW_NO_BASE || outcome == ST_RAW_NO_BIAS) {
         return;
     }
 

@@ -1,4 +1,4 @@
-#include "tools/crash/inputs.h"
+#include "tools/crash/input/inputs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,8 +7,6 @@
 #include "base/must.h"
 #include "base/path.h"
 #include "io/overwrite.h"
-
-#define CONTROLS_IN_BINARY 32 /* more than one byte in this many */
 
 void st_inputs_init(struct st_inputs *inputs)
 {
@@ -115,25 +113,4 @@ int st_input_open(const struct st_input *input, struct st_error *err)
 {
     int fd;
     return open_input(input, &fd, err) ? fd : -1;
-}
-
-bool st_input_is_text(const uint8_t *head, size_t size, struct st_error *err)
-{
-    struct st_slice start = {(const char *)head, size};
-    if (st_slice_starts(start, "\xff\xfe") || st_slice_starts(start, "\xfe\xff")) {
-        return true; /* UTF-16 */
-    }
-    if (st_slice_starts(start, "\177ELF")) {
-        return st_fail(err, "a binary file: ELF, but no core");
-    }
-
-    /* Some programs pad their lines with NULs, so those alone prove nothing. */
-    size_t controls = 0;
-    size_t nuls = 0;
-    for (size_t i = 0; i < size; i++) {
-        controls += head[i] < ' ' && !strchr("\a\b\t\n\v\f\r\x1b", head[i]);
-        nuls += head[i] == 0;
-    }
-    return (controls <= size / CONTROLS_IN_BINARY && (size == 0 || nuls < size)) ||
-           st_fail(err, "a binary file, and no core");
 }

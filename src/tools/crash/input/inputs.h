@@ -32,6 +32,3 @@ void st_inputs_add(struct st_inputs *inputs, const char *path);
  * or a device is opened only if it was named.
  */
 int st_input_open(const struct st_input *input, struct st_error *err);
-
-/* Whether a file that begins with these bytes is text. If not, err says what it is. */
-bool st_input_is_text(const uint8_t *head, size_t size, struct st_error *err);
