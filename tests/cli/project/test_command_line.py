@@ -122,8 +122,7 @@ def test_the_name_of_a_link(tmp_path, name, command):
     [
         ("symbolize -e a -e b", "--exe"),
         ("symbolize -p 1 --pid=2", "--pid"),
-        ("profile -p 1 -p 2", "--pid"),
-        ("profile -o a.svg -o b.json true", "--output"),
+        ("profile --unwind fp --unwind dwarf true", "--unwind"),
         ("crash --format json --format html", "--format"),
         ("trace show --hart 0 --hart 1 log", "--hart"),
         ("async trace --root a --root b true", "--root"),
