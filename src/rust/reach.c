@@ -1,8 +1,10 @@
 /* What each type may lead to. Types form cycles, so it spreads along the edges until it settles. */
 #include "rust/names.h"
-#include "rust/types.h"
+#include "rust/runtimes/crate.h"
 
-#define IN_PLACE (ST_REACHES_AWAITED | ST_REACHES_ROOT | ST_REACHES_LOCK | ST_REACHES_GUARD)
+#define BY_OWNER (ST_REACHES_AWAITED | ST_REACHES_ROOT | ST_REACHES_SOURCE | ST_REACHES_CLAIM)
+#define BY_SHARING (BY_OWNER & ~ST_REACHES_AWAITED)
+#define IN_PLACE (BY_OWNER | ST_REACHES_LOCK)
 
 struct type_edge {
     struct st_rust_type *whole;
@@ -24,13 +26,13 @@ static uint8_t reach_of_trait(struct st_slice name)
     name = st_rust_base_name(name);
     bool is_standard = st_rust_mentions(name, "dyn core::") || st_rust_mentions(name, "dyn std::");
     return st_rust_mentions(name, "dyn ") && (!is_standard || st_rust_mentions(name, "Future"))
-               ? ST_REACHES_AWAITED | ST_REACHES_ROOT
+               ? BY_OWNER
                : 0;
 }
 
 static uint8_t own_reach(const struct st_rust_type *type)
 {
-    uint8_t reach = ST_REACHES_ALL;
+    uint8_t reach = ST_REACHES_ALL | (type->known ? type->known->reach : 0);
     reach |= type->is_future ? ST_REACHES_AWAITED | ST_REACHES_ROOT : 0;
     reach |= type->role == ST_RUST_WAKER ? ST_REACHES_ROOT : 0;
     reach |= st_rust_is_guard(type) ? ST_REACHES_GUARD : 0;
@@ -50,14 +52,23 @@ static uint8_t passed_by_target(const struct st_rust_type *type)
     }
     if (type->kind != ST_RUST_STRUCT) {
         static const uint8_t by_access[] = {
-            [ST_RUST_SHARED] = ST_REACHES_ROOT,
-            [ST_RUST_UNIQUE] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
-            [ST_RUST_BOXED] = ST_REACHES_ROOT | ST_REACHES_AWAITED,
+            [ST_RUST_RAW] = ST_REACHES_CLAIM,
+            [ST_RUST_SHARED] = BY_SHARING,
+            [ST_RUST_UNIQUE] = BY_OWNER,
+            [ST_RUST_BOXED] = BY_OWNER,
         };
-        return by_access[type->access] | ST_REACHES_GUARD;
+        return by_access[type->access];
     }
     bool is_shared = type->role == ST_RUST_COUNTED || type->role == ST_RUST_ONCE;
-    return ST_REACHES_ROOT | ST_REACHES_GUARD | (is_shared ? 0 : ST_REACHES_AWAITED);
+    return is_shared ? BY_SHARING : BY_OWNER;
+}
+
+/* Each socket and timer has a handle of its runtime, whose own channels are of no interest. */
+static uint8_t passed_by_members(struct st_rust_type *type)
+{
+    bool is_runtime = st_slice_is(type->name, "Handle") &&
+                      st_slice_starts(st_slice_of(st_rust_full_name(type)), "tokio::runtime::");
+    return is_runtime ? IN_PLACE & ~(ST_REACHES_SOURCE | ST_REACHES_END) : IN_PLACE;
 }
 
 /* Raw pointers matter only for guards, and a type of tokio or std with no arguments has none. */
@@ -71,6 +82,7 @@ static bool is_dead_end(const struct st_rust_type *type)
 static void enqueue(struct type_graph *graph, struct st_rust_type *type)
 {
     if (!type->reach) {
+        type->known = st_known_type_of(type);
         type->reach = own_reach(st_rust_load(type));
         st_vec_add(&graph->waiting, type);
     }
@@ -86,8 +98,9 @@ static void add_edge(struct type_graph *graph, struct st_rust_type *whole,
 static void add_members(struct type_graph *graph, struct st_rust_type *type,
                         const struct st_rust_members *members)
 {
+    uint8_t passes = passed_by_members(type);
     for (size_t i = 0; i < members->count; i++) {
-        add_edge(graph, type, members->items[i].type, IN_PLACE);
+        add_edge(graph, type, members->items[i].type, passes);
     }
 }
 

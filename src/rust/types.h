@@ -62,6 +62,9 @@ enum st_rust_reach {
     ST_REACHES_ROOT = 1 << 2,    /* any future or task */
     ST_REACHES_LOCK = 1 << 3,    /* a pointer to a lock, in place */
     ST_REACHES_GUARD = 1 << 4,   /* a lock's guard, also behind raw pointers and in unions */
+    ST_REACHES_END = 1 << 5,     /* the end of a channel, likewise */
+    ST_REACHES_SOURCE = 1 << 6,  /* something that a hand-written future may wait for */
+    ST_REACHES_CLAIM = ST_REACHES_GUARD | ST_REACHES_END,
 };
 
 /* A coroutine's variants, which are also the values of its `__state`. */
@@ -76,8 +79,8 @@ struct st_rust_member {
     struct st_slice name;
     struct st_rust_type *type;
     uint64_t offset;
-    bool is_moved; /* an async function's argument, which its body has taken; or lost */
-    bool is_lost;  /* a local that shadows another, which the compiler describes in its place */
+    bool is_moved;     /* an async function's argument, which its body has taken; or lost */
+    bool is_lost;      /* a local that shadows another, which the compiler describes in its place */
     uint8_t first_bit; /* of a bit field of C, in the byte at `offset` */
     uint8_t bit_count; /* 0 if it is no bit field */
 };
@@ -122,7 +125,9 @@ struct st_rust_type {
     struct st_rust_type *target; /* what it points at or holds, a union's largest member, or NULL */
     uint64_t count;              /* of an array */
 
-    uint8_t reach; /* st_rust_classify sets it */
+    /* st_rust_classify sets these. */
+    uint8_t reach;
+    const struct st_known_type *known; /* see rust/runtimes/crate.h; or NULL */
 
     /* The rest is private. */
     bool is_library;

@@ -1,7 +1,8 @@
 /*
- * write_async text|json|html [each|colour|grouped]: writes the snapshots that standard input
- * describes. A line is a node, "!" and a finding, or "." to end a snapshot. A node's fields,
- * between tabs: depth kind edge state line cid polls poll_ns blocking name file place note local.
+ * write_async text|json|html [each|colour|grouped|unfold|?FILTER]: writes the snapshots that
+ * standard input describes. A line is a node, "!" and a finding, or "." to end a snapshot. A node's
+ * fields, between tabs: depth kind edge state line cid polls poll_ns blocking name file place note
+ * local.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
         .lists_each = strcmp(option, "each") == 0,
         .has_colour = strcmp(option, "colour") == 0,
         .groups_json = strcmp(option, "grouped") == 0,
+        .unfolds = strcmp(option, "unfold") == 0,
+        .filter = option[0] == '?' ? option + 1 : NULL,
     };
     while (strcmp(st_async_styles[view.style], argv[1]) != 0) {
         view.style++;

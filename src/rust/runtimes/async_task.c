@@ -1,4 +1,5 @@
-/* The tasks of smol, async-std and other users of the async-task crate. */
+/* smol, async-std and other users of async-task: their tasks, timers and mutexes. */
+#include "rust/runtimes/crate.h"
 #include "rust/runtimes/task.h"
 
 /* Its layout is computed, and kept behind the vtable. */
@@ -41,6 +42,7 @@ static enum st_task_state read_state(struct st_value_reader *reader, struct st_r
         (state < REFERENCE && !(state & HANDLE)) || (task->is_scan_hit && is_as_built)) {
         return ST_NOT_A_TASK;
     }
+    task->is_woken = state & SCHEDULED;
     return state & RUNNING ? ST_TASK_RUNNING : ST_TASK_IDLE;
 }
 
@@ -51,4 +53,46 @@ const struct st_runtime st_async_task = {
     .has_vtable = true,
     .lay_out = lay_out,
     .read_state = read_state,
+};
+
+static bool read_handle(struct st_wait_query *query)
+{
+    query->wait.kind = ST_WAIT_TASK;
+    return st_follow_number(query->paths, query->value, "ptr", &query->wait.addr);
+}
+
+static bool read_timer(struct st_wait_query *query)
+{
+    uint64_t deadline;
+    query->wait.kind = ST_WAIT_TIMER;
+    if (query->now_ns && st_follow_instant(query->paths, query->value, "when?", &deadline)) {
+        query->wait.timer.clock = ST_CLOCK_EXACT;
+        query->wait.timer.left = (int64_t)(deadline - query->now_ns);
+    }
+    return true;
+}
+
+static bool read_mutex(struct st_wait_query *query)
+{
+    uint64_t state;
+    struct st_rust_value mutex = st_follow(query->paths, query->value, "mutex*");
+    return st_follow_number(query->paths, mutex, "state", &state) &&
+           st_read_plain_mutex(query, mutex, state & 1);
+}
+
+static bool read_arc_mutex(struct st_wait_query *query)
+{
+    query->value = st_follow(query->paths, query->value, "?");
+    return read_mutex(query);
+}
+
+const struct st_crate st_smol_crate = {
+    .leaves =
+        (const struct st_known_leaf[]){
+            {"async_task::task::Task<", read_handle},
+            {"async_io::Timer", read_timer},
+            {"async_lock::mutex::Lock<", read_mutex},
+            {"async_lock::mutex::LockArc<", read_arc_mutex},
+            {0},
+        },
 };

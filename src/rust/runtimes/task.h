@@ -26,6 +26,7 @@ struct st_task_layout {
     struct st_rust_field owner;
     struct st_rust_field links[2]; /* to its scheduler, and to other tasks */
     uint64_t size;
+    unsigned runs_on; /* the st_activity of the threads that poll it, or 0 */
 };
 
 struct st_rust_task {
@@ -34,6 +35,8 @@ struct st_rust_task {
     struct st_rust_value future;
     bool is_scan_hit; /* no pointer led to it, so it may be a stale copy */
     bool is_cancelled;
+    bool is_woken;
+    bool lacks_waker; /* it is idle, and no waker of it exists */
 };
 
 struct st_runtime {

@@ -33,6 +33,7 @@ enum {
 enum {
     RUNNING = 1 << 0,
     COMPLETE = 1 << 1,
+    NOTIFIED = 1 << 2,
     FIRST_REFERENCE_BIT = 6,
 };
 
@@ -208,5 +209,6 @@ bool st_read_untyped_task(struct st_value_reader *reader, uint64_t runtime_addr,
     task->header = header;
     task->id = has_id ? st_cached_peek(&reader->memory, header + offsets[ID_OFFSET], 8) : 0;
     task->is_running = state & RUNNING;
+    task->is_woken = state & NOTIFIED;
     return true;
 }

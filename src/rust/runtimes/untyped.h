@@ -12,6 +12,7 @@ struct st_untyped_task {
     uint64_t header;
     uint64_t id; /* 0 if unknown */
     bool is_running;
+    bool is_woken;
     bool is_library;
 };
 

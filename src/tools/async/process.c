@@ -12,6 +12,7 @@
 #include "procfs/host.h"
 #include "procfs/resident.h"
 #include "target/frozen.h"
+#include "tools/async/live.h"
 #include "tools/async/mapped.h"
 
 #define BLOCK_SIZE (32 * ST_KIB)
@@ -87,6 +88,7 @@ static void complete_input(struct process_snapshot *self)
         }
     }
 
+    self->input.now_ns = st_async_now(self->target);
     self->input.threads = self->threads.items;
     self->input.thread_count = self->threads.count;
     self->input.roots = self->request->roots;
@@ -295,7 +297,10 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     unsigned jobs = self.input.rust.modules[0].index->module->settings->jobs;
     st_frozen_init(&self.frozen, target, jobs ?: st_processor_count());
 
+    ST_CLEANUP(st_map_free) struct st_map sockets = {0};
+    st_async_list_sockets(target, &sockets);
     bool ok = take_snapshot(&self);
+    st_async_add_peers(target, &sockets, tree);
     if (ok) {
         tree->target = st_arena_string(&tree->arena, st_slice_of(target->name));
     }

@@ -15,11 +15,13 @@ static void begin(struct st_snapshot *self, const struct st_snapshot_input *inpu
         .stacks = st_xnew_array(struct st_async_stack, input->thread_count),
     };
     st_value_reader_init(&self->reader, input->rust);
+    self->paths.reader = &self->reader;
 }
 
 static void end(struct st_snapshot *self)
 {
-    struct st_map *maps[] = {&self->running, &self->seen, &self->tasks, &self->buckets};
+    struct st_map *maps[] = {&self->running, &self->seen,       &self->tasks,
+                             &self->buckets, &self->wait_names, &self->static_names};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -37,6 +39,11 @@ static void end(struct st_snapshot *self)
     st_vec_free(&self->children);
     st_vec_free(&self->parts);
     st_buffer_free(&self->text);
+    st_member_paths_free(&self->paths);
+    free(self->root_indexes);
+    free(self->waits);
+    st_vec_free(&self->demands);
+    st_vec_free(&self->awaited_tasks);
 }
 
 static uint32_t thread_with(const struct st_snapshot *self, uint64_t addr)
@@ -164,6 +171,15 @@ static bool has_polled(const struct st_snapshot *self)
     return false;
 }
 
+static void explain(struct st_snapshot *self)
+{
+    st_read_activities(self);
+    st_add_thread_roots(self);
+    st_read_waits(self);
+    st_explain_waits(self);
+    st_explain_stalls(self);
+}
+
 static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
 {
     /* Most hits of the scan are tasks. */
@@ -184,10 +200,11 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     add_running_roots(self);
     add_roots(self, true);
 
-    st_note_task_handles(self);
-    st_explain_locks(self);
     if (!has_polled(self)) {
         st_add_physical_stacks(self);
+    }
+    if (!self->input->wants_frames_only) {
+        explain(self);
     }
     st_note_cut_stacks(self);
     if (self->steps_left == 0) {

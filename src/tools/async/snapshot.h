@@ -43,8 +43,11 @@ struct st_snapshot_input {
     const st_u64s *scan_hits;
     unsigned scan_jobs; /* above 1 only if any thread may read the memory */
 
+    uint64_t now_ns; /* the target's CLOCK_MONOTONIC when it stopped, or 0 if that is unknown */
+
     bool is_process; /* and no kernel, bare machine or guest behind a stub */
     bool wants_locals;
+    bool wants_frames_only; /* no waits and no findings */
 };
 
 /*

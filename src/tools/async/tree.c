@@ -21,6 +21,17 @@ const char *st_async_tree_take(struct st_async_tree *tree, struct st_buffer *con
     return kept;
 }
 
+void st_async_put_duration(struct st_buffer *out, uint64_t ns)
+{
+    static const char *const units[] = {"ns", "µs", "ms", "s"};
+    double value = (double)ns;
+    size_t unit = 0;
+    for (; value >= 999.5 && unit + 1 < ST_COUNT(units); unit++) {
+        value /= 1000;
+    }
+    st_put_format(out, "%.*f %s", unit > 0 && value < 9.95, value, units[unit]);
+}
+
 size_t st_async_subtree_end(const struct st_async_tree *tree, size_t node)
 {
     size_t end = node + 1;

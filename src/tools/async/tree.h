@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/must.h"
 #include "base/text.h"
+#include "rust/runtimes/wait.h"
 
 #define ST_POLLS_UNKNOWN UINT64_MAX
 
@@ -35,6 +36,17 @@ enum st_async_state {
     ST_STATE_CORRUPT, /* its memory is unreadable or makes no sense; `note` says how */
 };
 
+/* What its runtime says of a task. */
+enum st_async_task_state {
+    ST_TASK_STATE_NONE, /* it is no task */
+    ST_TASK_STATE_IDLE,
+    ST_TASK_STATE_WOKEN, /* and not yet polled */
+    ST_TASK_STATE_RUNNING,
+    ST_TASK_STATE_CANCELLED, /* and not yet dropped */
+    ST_TASK_STATE_JOB,       /* a closure that runs on a thread of the blocking pool */
+    ST_TASK_STATE_COUNT
+};
+
 struct st_async_local {
     const char *name;
     const char *type;
@@ -53,12 +65,16 @@ struct st_async_node {
     uint8_t state;   /* an enum st_async_state */
     bool is_library; /* it is not the user's code; views dim it */
 
-    uint32_t local_count;
+    uint8_t task_state; /* an enum st_async_task_state */
+
+    uint16_t local_count;
     const struct st_async_local *locals;
 
     uint64_t runtime_addr; /* of a future's state, or 0 */
     const char *place;     /* where that begins: "thread 12 (worker)", "hart 0", "user: reader" */
-    const char *note;      /* one more fact for people, such as what a lock waits for */
+    const char *note;      /* one more fact for people, such as a lock that it holds */
+    struct st_wait *wait;  /* what it waits for itself, or NULL */
+    uint64_t task_id;      /* as its runtime counts, or 0 */
 
     /* Of the machine frame of one that is on a thread's stack; else 0. */
     uint64_t frame_pc;
@@ -92,6 +108,9 @@ const char *st_async_tree_take(struct st_async_tree *tree, struct st_buffer *con
 
 #define st_async_tree_add_finding(tree, ...)                                                       \
     st_vec_add(&(tree)->findings, st_async_tree_format(tree, __VA_ARGS__))
+
+/* "1.5 ms" */
+void st_async_put_duration(struct st_buffer *out, uint64_t ns);
 
 /* The index after the last of the node's descendants. */
 size_t st_async_subtree_end(const struct st_async_tree *tree, size_t node);

@@ -14,14 +14,14 @@ CROSSED = "cross holds Mutex<u8> as `_held` and waits for Mutex<u8>"
 DEADLOCKS = {
     "twice": ["twice holds Mutex<u8> as `_first` and waits for it again"],
     "mixed": [
-        "reader holds Mutex<u8> as `_locked` and waits for RwLockWriteGuard<u16>",
-        "writer holds RwLockWriteGuard<u16> as `_writing` and waits for Mutex<u8>",
+        "reader holds Mutex<u8> as `_locked` and waits for RwLock<u16>",
+        "writer holds RwLock<u16> as `_writing` and waits for Mutex<u8>",
     ],
     "reread": [
-        "reread holds RwLockReadGuard<u16> as `_outer` and waits for it again",
+        "reread holds RwLock<u16> as `_outer` and waits for it again",
         "update is first in line to write",
     ],
-    "upgrade": ["upgrade holds RwLockReadGuard<u16> as `_reading` and waits for it again"],
+    "upgrade": ["upgrade holds RwLock<u16> as `_reading` and waits for it again"],
     "shadow": [CROSSED, "shadow holds Mutex<u8> as `lock` and waits for Mutex<u8>"],
     "joined": [CROSSED] * 2,
     "all": [CROSSED] * 2,
@@ -35,7 +35,7 @@ DOUBTS = {
     "job": "thread",
     "temporary": "thread",
     "task": "heir",
-    "channel": "someone else",
+    "channel": "healthy::{async_block",
     "boxed": "someone else",
     "queued": "shared data",
     "output": "shared data",
@@ -43,9 +43,7 @@ DOUBTS = {
 
 # Those who hold a lock, in programs that can go on.
 HOLDERS = {
-    "granted": [],
     "ticket": ["sleeper"],
-    "semaphore": [],
     "timeout": ["cross", "cross"],
     "select": ["cross", "cross"],
     "impatient": ["reread"],
@@ -87,7 +85,7 @@ def test_a_cycle_that_an_unknown_future_may_end_is_not_called_a_deadlock(profile
 @pytest.mark.parametrize("scene", DOUBTS)
 def test_a_stale_guard_makes_no_holder(scene, profile, tmp_path):
     for tree in trees_of(scene, profile, tmp_path):
-        (waiter,) = noted(tree, "waits for Mutex")
+        (waiter,) = noted(tree, "waits for ")
         assert tree["findings"] == []
         assert noted(tree, "holds") == []
         assert re.search(f"which .*{DOUBTS[scene]}.* may hold$", waiter["note"])
@@ -99,4 +97,17 @@ def test_a_wait_that_can_end_is_no_deadlock(scene, profile, tmp_path):
         holders = [node["name"].removeprefix("tree_locks::") for node in noted(tree, "holds")]
         assert tree["findings"] == []
         assert holders == HOLDERS[scene]
+
+
+@pytest.mark.parametrize(
+    ("scene", "start"),
+    [
+        ("granted", "Deadlock: tokio::sync::mutex::Mutex::lock has been granted Mutex<Data<8>>"),
+        ("semaphore", "Pool exhausted: tree_locks::greedy may hold a permit"),
+    ],
+)
+def test_permits_that_never_come_back(scene, start, profile, tmp_path):
+    for tree in trees_of(scene, profile, tmp_path):
+        (finding,) = tree["findings"]
+        assert finding.startswith(start)
         assert len(noted(tree, "has been granted")) == (scene == "granted")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -67,6 +68,8 @@ def test_text():
     assert write(describe(server(), ["A finding."]), "text") == (
         "process 7 (app): 10,001 roots, 20,003 futures\n"
         "\n"
+        "A finding.\n"
+        "\n"
         "async app::main  running at /src/app.rs:10  CID 1, polls unknown  [thread 7 (main)]\n"
         "├─ async app::work  running at /src/app.rs:20  CID 2, 4 polls, 120 ms\n"
         "│  │    blocked the executor in 1 poll, for 120 ms\n"
@@ -77,9 +80,36 @@ def test_text():
         "\n"
         "10,000 × async app::client  suspended at /src/app.rs:30  CID 10…10009, 1 to 3 polls each\n"
         "└─ async tokio::time::Sleep  pending at tokio-1.0.0/src/time/sleep.rs:225\n"
-        "\n"
-        "A finding.\n"
     )
+
+
+def wrapped():
+    def library(name, *children, **more):
+        return Node(name, list(children), state="pending", file=TOKIO, **more)
+
+    handler = Node("app::handle", [library("db::Query", library("db::Row"))], line=5)
+    layers = library("tower::Limit", library("tower::Trace", handler))
+    odd = library("hyper::Idle", library("hyper::Odd", library("hyper::Io"), note="look"))
+    return [odd, library("hyper::Connection", layers)]
+
+
+def shown(option, roots):
+    return re.findall(r"async (\S+)", write(describe(roots), "text", option))
+
+
+def test_wrappers_of_libraries_are_folded():
+    task = ["hyper::Connection", "app::handle", "db::Row"]
+    assert shown("", wrapped()) == [*task, "hyper::Idle", "hyper::Odd", "hyper::Io"]
+    assert len(shown("unfold", wrapped())) == 9
+
+
+def test_a_filter_picks_tasks_and_unfolds_what_it_matches():
+    assert shown("?TRACE", wrapped()) == "hyper::Connection tower::Trace app::handle db::Row".split()
+    assert shown("?app.rs:5", wrapped()) == ["hyper::Connection", "app::handle", "db::Row"]
+    assert 'filter: 0 of 2 roots mention "x"' in write(describe(wrapped()), "text", "?x")
+
+    (root,) = json.loads(write(describe(wrapped()), "json", "?look"))["roots"]
+    assert root["children"][0]["children"][0]["name"] == "hyper::Io"
 
 
 def test_a_few_instances_stay_apart():
@@ -149,8 +179,8 @@ def test_names_stay_text():
 @pytest.mark.slow
 def test_page(tmp_path):
     page = tmp_path / "tree.html"
-    page.write_text(write(hostile() + describe(server()), "html"))
-    assert page.stat().st_size < 30_000
+    page.write_text(write(hostile() + describe(wrapped()) + describe(server()), "html"))
+    assert page.stat().st_size < 40_000
 
     def style(selector, part, name):
         script = "return getComputedStyle(document.querySelector(arguments[0]), arguments[1])"
@@ -176,9 +206,18 @@ def test_page(tmp_path):
         browser.find_element("css selector", ".fold").click()
         assert names() == ["app::main", "app::client", "tokio::time::Sleep"]
         browser.find_element("css selector", "input").send_keys("HASH")
-        assert names() == ["app::main"]
+        assert names() == ["app::main", "app::work", "app::hash", "app::idle"]
+        assert [mark.text for mark in browser.find_elements("css selector", "mark")] == ["hash"]
 
         browser.find_element("css selector", "input").send_keys("\b" * 4)
         browser.find_element("css selector", "option").click()
         assert names()[0].startswith("</script><img")
         assert browser.find_elements("css selector", "img") == []
+
+        browser.find_elements("css selector", "option")[1].click()
+        assert names() == shown("", wrapped())
+        browser.find_element("css selector", "input").send_keys("trace")
+        assert names() == shown("?trace", wrapped())
+        browser.find_element("css selector", "input").send_keys("\b" * 5)
+        browser.find_element("css selector", ".unfold").click()
+        assert names() == shown("unfold", wrapped())

@@ -41,7 +41,8 @@ def test_subtraits_and_shared_futures_are_under_those_that_await_them(profile, t
         assert outlines(tree["roots"], "tree_indirect") == expected
         shared = [node for node in all_nodes(tree["roots"]) if node["name"].endswith("::Shared")]
         assert len({node["children"][0]["address"] for node in shared}) == 1
-        assert tree["findings"] == []
+        (finding,) = tree["findings"]
+        assert finding.startswith("Lost waker: tree_indirect::configured")
 
 
 def test_a_cut_stack_is_a_finding():

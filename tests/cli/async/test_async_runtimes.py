@@ -78,7 +78,7 @@ def test_tokio(profile, scheduler, tmp_path):
         (served,) = by_name(roots, "tree_tokio::Server::serve")
         (handle,) = by_name(roots, "tokio::runtime::task::join::JoinHandle")
         assert served["type"] == "tree_tokio::{impl#0}::serve::{async_fn_env#0}<u8>"
-        assert handle["note"].endswith(f"tree_tokio::Server::serve at {served['address']}")
+        assert handle["note"] == f"waits for task {served['task']['id']}, tree_tokio::Server::serve"
         notes = [root.get("note", "") for root in roots if root["name"] == "tree_tokio::boxed"]
         assert sorted("tree_tokio::neglectful" in note for note in notes) == [False, True]
 

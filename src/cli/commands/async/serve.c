@@ -150,6 +150,9 @@ static bool run_call(struct st_cli *cli)
 
 static const struct st_option tree_options[] = {
     {"locals", 0, NULL, "show the futures' live locals", ST_SWITCH(wants_locals)},
+    {"unfold", 0, NULL, "show the futures of libraries too", ST_SWITCH(view.unfolds)},
+    {"filter", 0, "TEXT", "show only the tasks that mention TEXT, in any case",
+     ST_STRING(view.filter)},
     {"each", 0, NULL, "list equal tasks one by one", ST_SWITCH(view.lists_each)},
     {"panel", ST_SWITCH(view.groups_json)},
     {"format", 0, "NAME", "", ST_FORMAT(st_async_styles)},

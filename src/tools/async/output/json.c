@@ -62,6 +62,13 @@ static void put_optional_keys(struct tree_writer *self, const struct st_async_no
     }
     st_json_string_if_known(json, "place", node->place);
     st_json_string_if_known(json, "note", node->note);
+    if (node->task_state != ST_TASK_STATE_NONE) {
+        st_json_object(json, "task");
+        st_json_number_or_null(json, "id", node->task_id, node->task_id != 0);
+        st_json_word(json, "state", st_async_task_state_name(node));
+        st_json_end_object(json);
+    }
+    st_async_put_wait_json(json, node->wait);
     if (node->instances > 1) {
         st_json_number(json, "instances", node->instances);
     }
@@ -101,10 +108,37 @@ static void take_label(struct st_json *json, const char *key, struct st_buffer *
     }
 }
 
+/* What a lock or a task's handle waits for is its note too. */
+static void put_wait_note(struct st_json *json, const struct st_async_row *row,
+                          struct st_buffer *label)
+{
+    const struct st_wait *wait = row->node->wait;
+    if (wait && !row->node->note && (wait->kind == ST_WAIT_LOCK || wait->kind == ST_WAIT_TASK)) {
+        st_async_put_waits(label, row);
+        take_label(json, "note", label);
+    }
+}
+
 static void put_labels(struct st_json *json, const struct st_async_row *row, struct st_slice folder,
                        struct st_buffer *label)
 {
+    static const char *const looks[] = {"full", "name", "wait", "folded"};
     st_json_number(json, "count", row->count);
+    st_json_word(json, "look", looks[row->look]);
+    if (row->name != row->node->name) {
+        st_json_string(json, "title", row->name);
+    }
+    st_async_put_place(label, row);
+    take_label(json, "where", label);
+    st_async_put_waits(label, row);
+    take_label(json, "waits", label);
+    if (row->connection) {
+        st_async_put_socket(label, row->connection);
+        take_label(json, "connection", label);
+    }
+    if (row->waits_differ) {
+        st_json_bool(json, "waits_example", true);
+    }
     if (row->details_differ) {
         st_json_bool(json, "example", true);
     }
@@ -153,16 +187,24 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
     if (labels) {
         st_async_put_heading(&label, rows->tree);
         take_label(json, "heading", &label);
+        st_json_array(json, "census");
+        for (unsigned line = 0; line < ST_CENSUS_LINES; line++) {
+            st_async_put_census(&label, rows->outline, line);
+            take_label(json, NULL, &label);
+        }
+        st_json_end_array(json);
     }
 
     st_json_array(json, "roots");
     for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
-        close_to(json, row.node->depth + 1ULL);
+        close_to(json, row.depth + 1ULL);
         st_json_object(json, NULL);
         put_node(&self, row.node);
         if (labels) {
             put_labels(json, &row, folder, &label);
+        } else {
+            put_wait_note(json, &row, &label);
         }
         st_json_array(json, "children");
     }

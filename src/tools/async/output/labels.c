@@ -2,6 +2,8 @@
 
 #include "base/scan.h"
 
+#define LONGEST_CENSUS 80 /* a line that has reached this length takes no more kinds */
+
 const char *st_async_kind_name(const struct st_async_node *node)
 {
     return node->kind == ST_NODE_ASYNC ? "async" : "sync";
@@ -16,17 +18,6 @@ const char *st_async_state_name(const struct st_async_node *node)
         [ST_STATE_DROPPED] = "dropped",     [ST_STATE_CORRUPT] = "corrupt",
     };
     return names[node->state];
-}
-
-void st_async_put_duration(struct st_buffer *out, uint64_t ns)
-{
-    static const char *const units[] = {"ns", "µs", "ms", "s"};
-    double value = (double)ns;
-    size_t unit = 0;
-    for (; value >= 999.5 && unit + 1 < ST_COUNT(units); unit++) {
-        value /= 1000;
-    }
-    st_put_format(out, "%.*f %s", unit > 0 && value < 9.95, value, units[unit]);
 }
 
 void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tree)
@@ -50,6 +41,101 @@ void st_async_put_heading(struct st_buffer *out, const struct st_async_tree *tre
     st_put_counted(out, roots, "root");
     st_put(out, ", ");
     st_put_counted(out, futures, "future");
+}
+
+static const char *const task_states[] = {
+    [ST_TASK_STATE_IDLE] = "idle",       [ST_TASK_STATE_WOKEN] = "woken",
+    [ST_TASK_STATE_RUNNING] = "running", [ST_TASK_STATE_CANCELLED] = "cancelled",
+    [ST_TASK_STATE_JOB] = "blocking",
+};
+
+const char *st_async_task_state_name(const struct st_async_node *node)
+{
+    return task_states[node->task_state];
+}
+
+static void put_task_counts(struct st_buffer *out, const struct st_async_census *census)
+{
+    const char *separator = "tasks: ";
+    for (size_t state = ST_TASK_STATE_IDLE; state < ST_TASK_STATE_COUNT; state++) {
+        if (census->states[state] > 0) {
+            st_put(out, separator);
+            st_put_count(out, census->states[state]);
+            st_put_format(out, " %s", task_states[state]);
+            separator = ", ";
+        }
+    }
+}
+
+static void put_wait_counts(struct st_buffer *out, const struct st_async_census *census)
+{
+    if (census->waits.count == 1 && census->waits.items->kinds == 1U << ST_WAIT_UNKNOWN) {
+        return;
+    }
+    size_t start = out->bytes.count;
+    uint64_t others = 0;
+    ST_VEC_EACH (line, &census->waits) {
+        if (out->bytes.count - start > LONGEST_CENSUS) {
+            others += line->count;
+            continue;
+        }
+        st_put(out, line == census->waits.items ? "waiting for: " : ", ");
+        st_put_count(out, line->count);
+        for (unsigned kind = 0; kind <= ST_WAIT_UNKNOWN; kind++) {
+            if (line->kinds >> kind & 1) {
+                st_put_char(out, line->kinds & ((1U << kind) - 1) ? '+' : ' ');
+                st_put(out, st_wait_kind_name(kind));
+            }
+        }
+    }
+    if (others > 0) {
+        st_put(out, ", ");
+        st_put_count(out, others);
+        st_put(out, " other");
+    }
+}
+
+void st_async_put_census(struct st_buffer *out, const struct st_async_outline *outline,
+                         unsigned line)
+{
+    if (line == 0) {
+        put_task_counts(out, &outline->census);
+    } else if (line == 1) {
+        put_wait_counts(out, &outline->census);
+    } else if (outline->request.filter) {
+        st_put(out, "filter: ");
+        st_put_count(out, outline->matched_count);
+        st_put(out, " of ");
+        st_put_counted(out, outline->root_count, "root");
+        st_put_format(out, " mention%s \"%s\"", outline->matched_count == 1 ? "s" : "",
+                      outline->request.filter);
+    }
+}
+
+void st_async_put_place(struct st_buffer *out, const struct st_async_row *row)
+{
+    const struct st_async_node *node = row->node;
+    size_t start = out->bytes.count;
+    if (node->task_state == ST_TASK_STATE_JOB || row->highest_task) {
+        st_put(out, node->task_state == ST_TASK_STATE_JOB ? "blocking job" : "task");
+    }
+    if (row->highest_task) {
+        st_put(out, row->highest_task == row->lowest_task ? " " : "s ");
+        st_put_decimal(out, row->lowest_task);
+    }
+    if (row->highest_task != row->lowest_task) {
+        st_put(out, "…");
+        st_put_decimal(out, row->highest_task);
+    }
+
+    const char *parts[] = {node->task_state == ST_TASK_STATE_WOKEN       ? "woken but not polled"
+                           : node->task_state == ST_TASK_STATE_CANCELLED ? "cancelled"
+                                                                         : NULL,
+                           node->place};
+    for (size_t i = 0; i < ST_COUNT(parts); i++) {
+        st_put(out, parts[i] && out->bytes.count > start ? ", " : "");
+        st_put(out, parts[i] ?: "");
+    }
 }
 
 /* Cargo's and rustc's own folders end in one more part, a hash, before the crate's name. */

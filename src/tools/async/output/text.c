@@ -16,6 +16,9 @@
 #define YELLOW "33"
 #define FAINT "2"
 #define BOLD "1"
+#define GREEN "32"
+
+#define EXAMPLE " (in the first of them)"
 
 enum {
     HAS_SIBLING_BELOW = 1,
@@ -51,19 +54,42 @@ static void put_lines(struct tree_printer *printer, uint32_t depth)
     }
 }
 
-static void put_edge(struct tree_printer *printer, const struct st_async_node *node, bool is_last)
+static void put_edge(struct tree_printer *printer, const struct st_async_row *row, bool is_last)
 {
-    if (node->depth == 0) {
+    if (row->depth == 0) {
         return;
     }
-    put_lines(printer, node->depth - 1);
-    if (node->depth > MOST_INDENTS) {
-        st_put_format(printer->out, "(depth %u) ", node->depth);
+    put_lines(printer, row->depth - 1);
+    if (row->depth > MOST_INDENTS) {
+        st_put_format(printer->out, "(depth %u) ", row->depth);
     } else {
-        printer->continues[node->depth] = !is_last;
+        printer->continues[row->depth] = !is_last;
     }
     st_put(printer->out, is_last ? "└" : "├");
-    st_put(printer->out, node->edge == ST_EDGE_CALL ? "╌ " : "─ ");
+    st_put(printer->out, row->node->edge == ST_EDGE_CALL ? "╌ " : "─ ");
+}
+
+static void label_waits(struct tree_printer *printer, const struct st_async_row *row)
+{
+    st_async_put_waits(&printer->label, row);
+    st_put(&printer->label, row->node->wait && row->waits_differ ? EXAMPLE : "");
+}
+
+static void put_state(struct tree_printer *printer, const struct st_async_row *row)
+{
+    const struct st_async_node *node = row->node;
+    bool is_waiting = node->state == ST_STATE_PENDING || node->state == ST_STATE_SUSPENDED;
+    if (row->look == ST_LOOK_NAME && is_waiting) {
+        return;
+    }
+    if (node->kind == ST_NODE_ASYNC) {
+        st_put(&printer->label, st_async_state_name(node));
+        bool is_bad = node->state == ST_STATE_CORRUPT || node->state == ST_STATE_PANICKED;
+        put_label(printer, "  ", is_bad ? YELLOW : NULL);
+    }
+    st_async_put_location(&printer->label, node->file, node->line, printer->folder);
+    put_label(printer, node->kind == ST_NODE_ASYNC ? " at " : "  at ",
+              node->is_library ? FAINT : NULL);
 }
 
 static void put_summary(struct tree_printer *printer, const struct st_async_row *row)
@@ -76,23 +102,28 @@ static void put_summary(struct tree_printer *printer, const struct st_async_row 
         st_put(label, " × ");
         put_label(printer, "", BOLD);
     }
-    st_put_format(label, "%s %s", st_async_kind_name(node), node->name ? node->name : "??");
+    if (row->look == ST_LOOK_WAIT) {
+        label_waits(printer, row);
+        put_label(printer, "", GREEN);
+        st_put_char(printer->out, '\n');
+        return;
+    }
+    st_put_format(label, "%s %s", st_async_kind_name(node), row->name ? row->name : "??");
     put_label(printer, "", colours[node->kind == ST_NODE_SYNC][node->is_library]);
 
-    if (node->kind == ST_NODE_ASYNC) {
-        st_put(label, st_async_state_name(node));
-        bool is_bad = node->state == ST_STATE_CORRUPT || node->state == ST_STATE_PANICKED;
-        put_label(printer, "  ", is_bad ? YELLOW : NULL);
-    }
-    st_async_put_location(label, node->file, node->line, printer->folder);
-    put_label(printer, node->kind == ST_NODE_ASYNC ? " at " : "  at ",
-              node->is_library ? FAINT : NULL);
+    put_state(printer, row);
     st_async_put_figures(label, row);
     put_label(printer, "  ", NULL);
-    if (node->place) {
-        st_put_format(label, "[%s]", node->place);
-        put_label(printer, "  ", FAINT);
+    st_put_char(label, '[');
+    st_async_put_place(label, row);
+    if (row->connection) {
+        st_put(label, label->bytes.count > 1 ? ", " : "");
+        st_async_put_socket(label, row->connection);
+        st_put(label, row->waits_differ ? ", and others" : "");
     }
+    st_put_char(label, ']');
+    label->bytes.count = label->bytes.count > strlen("[]") ? label->bytes.count : 0;
+    put_label(printer, "  ", FAINT);
     st_put_char(printer->out, '\n');
 }
 
@@ -100,7 +131,7 @@ static void put_detail(struct tree_printer *printer, const struct st_async_row *
                        const char *colour)
 {
     if (printer->label.bytes.count > 0) {
-        put_lines(printer, row->node->depth);
+        put_lines(printer, row->depth);
         put_label(printer, links & HAS_CHILD ? "│    " : "     ", colour);
         st_put_char(printer->out, '\n');
     }
@@ -110,7 +141,12 @@ static void put_details(struct tree_printer *printer, const struct st_async_row 
                         unsigned links)
 {
     const struct st_async_node *node = row->node;
-    const char *example = row->details_differ ? " (in the first of them)" : "";
+    const char *example = row->details_differ ? EXAMPLE : "";
+    if (row->look == ST_LOOK_WAIT) {
+        return;
+    }
+    label_waits(printer, row);
+    put_detail(printer, row, links, GREEN);
     st_async_put_blocking(&printer->label, row);
     put_detail(printer, row, links, YELLOW);
     if (node->note) {
@@ -118,7 +154,7 @@ static void put_details(struct tree_printer *printer, const struct st_async_row 
         put_detail(printer, row, links, YELLOW);
     }
     for (const struct st_async_local *local = node->locals;
-         local && local < node->locals + node->local_count; local++) {
+         row->look == ST_LOOK_FULL && local && local < node->locals + node->local_count; local++) {
         st_put_format(&printer->label, "%s: %s = %s%s", local->name ? local->name : "_",
                       local->type ? local->type : "_", local->value ? local->value : "??", example);
         put_detail(printer, row, links, FAINT);
@@ -131,12 +167,29 @@ static void find_links(const struct st_async_rows *rows, st_bytes *links)
     ST_AUTO_FREE st_u32s below = {0};
     st_must(st_vec_resize(links, rows->count));
     for (size_t i = rows->count; i-- > 0;) {
-        uint32_t depth = st_async_row_at(rows, i).node->depth;
+        uint32_t depth = st_async_row_at(rows, i).depth;
         links->items[i] = 0;
         for (; below.count > 0 && *st_vec_last(&below) >= depth; below.count--) {
             links->items[i] |= *st_vec_last(&below) == depth ? HAS_SIBLING_BELOW : HAS_CHILD;
         }
         st_vec_add(&below, depth);
+    }
+}
+
+static void put_head(struct tree_printer *printer, const struct st_async_rows *rows)
+{
+    st_async_put_heading(&printer->label, rows->tree);
+    put_label(printer, "", BOLD);
+    for (unsigned line = 0; line < ST_CENSUS_LINES; line++) {
+        st_async_put_census(&printer->label, rows->outline, line);
+        put_label(printer, "\n", NULL);
+    }
+    st_put_char(printer->out, '\n');
+
+    ST_VEC_EACH (finding, &rows->tree->findings) {
+        st_put(&printer->label, *finding);
+        put_label(printer, finding == rows->tree->findings.items ? "\n" : "", YELLOW);
+        st_put_char(printer->out, '\n');
     }
 }
 
@@ -148,28 +201,21 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
         .has_colour = has_colour,
         .folder = st_slice_of(getcwd(folder, sizeof folder) ? folder : ""),
     };
-    st_async_put_heading(&printer.label, rows->tree);
-    put_label(&printer, "", BOLD);
-    st_put_char(out, '\n');
+    put_head(&printer, rows);
 
     ST_AUTO_FREE st_bytes links = {0};
     find_links(rows, &links);
+    bool is_compact = false; /* the short tasks of libraries get no blank lines between them */
     for (size_t i = 0; i < rows->count; i++) {
         struct st_async_row row = st_async_row_at(rows, i);
-        st_put(out, row.node->depth == 0 ? "\n" : "");
-        put_edge(&printer, row.node, !(links.items[i] & HAS_SIBLING_BELOW));
+        st_put(out, row.depth == 0 && !is_compact ? "\n" : "");
+        is_compact = row.is_in_library_task && !rows->outline->request.unfolds;
+        put_edge(&printer, &row, !(links.items[i] & HAS_SIBLING_BELOW));
         put_summary(&printer, &row);
         put_details(&printer, &row, links.items[i]);
     }
 
     st_async_put_summary(out, rows->tree->summary, printer.folder);
-
-    /* They come last, where a terminal still shows them after a long tree. */
-    ST_VEC_EACH (finding, &rows->tree->findings) {
-        st_put(&printer.label, *finding);
-        put_label(&printer, finding == rows->tree->findings.items ? "\n" : "", YELLOW);
-        st_put_char(out, '\n');
-    }
     out->failed |= printer.label.failed;
     st_buffer_free(&printer.label);
 }

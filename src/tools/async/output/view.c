@@ -37,9 +37,21 @@ void st_async_view_put(struct st_async_view *view, const struct st_async_tree *t
                        struct st_buffer *out)
 {
     bool is_first = view->snapshot_count++ == 0;
-    bool groups = !view->lists_each && (view->style != ST_ASYNC_JSON || view->groups_json);
+    bool is_for_people = view->style != ST_ASYNC_JSON || view->groups_json;
+    struct st_async_outline outline = {0};
+    struct st_outline_request request = {
+        .filter = view->filter,
+        .unfolds = view->unfolds,
+        .keeps_folded = view->style != ST_ASYNC_TEXT,
+        .keeps_order = !is_for_people,
+    };
+    if (is_for_people || view->filter) {
+        st_async_outline_make(&outline, tree, request);
+    }
+
     struct st_async_rows rows;
-    st_async_rows_make(&rows, tree, groups);
+    st_async_rows_make(&rows, tree, outline.tree ? &outline : NULL,
+                       is_for_people && !view->lists_each);
     if (view->style == ST_ASYNC_JSON) {
         st_async_put_json(out, &rows, view->groups_json);
     } else if (view->style == ST_ASYNC_TEXT) {
@@ -52,6 +64,7 @@ void st_async_view_put(struct st_async_view *view, const struct st_async_tree *t
         put_page_snapshot(out, &rows);
     }
     st_async_rows_free(&rows);
+    st_async_outline_free(&outline);
 }
 
 void st_async_view_end(struct st_async_view *view, struct st_buffer *out)

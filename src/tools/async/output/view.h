@@ -1,4 +1,4 @@
-/* Snapshots as text, JSON or a page. Text and the page group equal subtrees; JSON lists each. */
+/* Snapshots as text, JSON or a page. Text and the page fold and group; JSON lists each node. */
 #pragma once
 
 #include "base/buffer.h"
@@ -17,8 +17,10 @@ extern const char *const st_async_styles[];
 struct st_async_view {
     enum st_async_style style;
     bool has_colour;
-    bool lists_each;  /* no grouping */
-    bool groups_json; /* JSON as the page has it, for another host of view.js */
+    bool lists_each;    /* no grouping */
+    bool unfolds;       /* text and the page show the wrappers of libraries too */
+    const char *filter; /* only the roots that mention it, or NULL */
+    bool groups_json;   /* JSON as the page has it, for another host of view.js */
 
     size_t snapshot_count; /* private */
 };

@@ -160,6 +160,24 @@ static void list_shared(struct st_snapshot *self, struct st_rust_value shared, u
     st_list_futures(self, shared, index);
 }
 
+/* Appends the branches of a select! that are on. False if the future is no select!. */
+static bool list_branches(struct st_snapshot *self, struct st_rust_value future, uint32_t index)
+{
+    struct st_rust_value branches;
+    uint64_t disabled;
+    if (!st_select_branches(&self->paths, future, &branches, &disabled)) {
+        return false;
+    }
+    for (size_t i = 0; i < st_min(branches.type->members.count, 64); i++) {
+        const struct st_rust_member *branch = &branches.type->members.items[i];
+        if (!(disabled >> i & 1)) {
+            st_list_futures(
+                self, (struct st_rust_value){branch->type, branches.addr + branch->offset}, index);
+        }
+    }
+    return true;
+}
+
 static void list_children(struct st_snapshot *self, uint32_t index, uint32_t above)
 {
     struct st_snapshot_node node = self->nodes.items[index];
@@ -171,7 +189,7 @@ static void list_children(struct st_snapshot *self, uint32_t index, uint32_t abo
         node.value.how = ST_VIA_OPEN;
         if (node.value.type->role == ST_RUST_SHARED_FUTURE) {
             list_shared(self, node.value, index);
-        } else {
+        } else if (!list_branches(self, node.value, index)) {
             st_list_futures(self, node.value, index);
         }
         st_match_children(self, first, node.frame != ST_NONE ? node.frame : above);
@@ -344,10 +362,27 @@ static void commit_links(struct st_snapshot *self, size_t first, size_t first_li
     self->links.count = kept;
 }
 
+static enum st_async_task_state task_state_of(const struct st_root_candidate *candidate,
+                                              const struct st_snapshot_node *node)
+{
+    bool is_running = candidate->task == ST_TASK_RUNNING ||
+                      (candidate->task == ST_TASK_MAY_RUN && node->state == ST_STATE_RUNNING);
+    return candidate->task == ST_NOT_A_TASK ? ST_TASK_STATE_NONE
+           : candidate->is_cancelled        ? ST_TASK_STATE_CANCELLED
+           : is_running                     ? ST_TASK_STATE_RUNNING
+           : candidate->is_woken            ? ST_TASK_STATE_WOKEN
+                                            : ST_TASK_STATE_IDLE;
+}
+
 static void describe_root(struct st_snapshot *self, const struct st_root_candidate *candidate,
                           uint32_t index)
 {
-    struct st_snapshot_root root = {index, candidate->thread, candidate->order};
+    struct st_snapshot_root root = {index,
+                                    candidate->thread,
+                                    candidate->order,
+                                    candidate->layout,
+                                    candidate->header,
+                                    .lacks_waker = candidate->lacks_waker};
     for (size_t i = self->nodes.count; i-- > index;) {
         const struct st_snapshot_node *node = &self->nodes.items[i];
         root.thread = node->frame == ST_NONE ? root.thread : self->frames.items[node->frame].thread;
@@ -356,9 +391,9 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
             self->nodes.items[node->parent].state = ST_STATE_RUNNING;
         }
     }
-    st_vec_add(&self->roots, root);
 
     struct st_snapshot_node *node = &self->nodes.items[index];
+    root.task_state = (uint8_t)task_state_of(candidate, node);
     node->is_task = candidate->task != ST_NOT_A_TASK;
     node->may_be_dropped = candidate->is_cancelled || candidate->task == ST_TASK_RUNNING ||
                            (candidate->is_late && !node->is_task);
@@ -373,7 +408,9 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
             is_alive ? "kept by %s, which does not await it now"
                      : "%s either keeps it or has dropped it; its allocator does not tell",
             st_rust_type_label(holder.type));
+        root.keeper = is_alive && root.thread == ST_NONE ? candidate->holder + 1 : 0;
     }
+    st_vec_add(&self->roots, root);
 }
 
 /* Leaves the candidate's tree as the last nodes and links, and tells whether it is plausible. */

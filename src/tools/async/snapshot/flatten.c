@@ -65,7 +65,7 @@ static void add_locals(struct st_snapshot *self, const struct st_snapshot_node *
     if (locals.count > 0) {
         out->locals = st_must(
             st_arena_copy(&self->tree->arena, locals.items, locals.count * sizeof *locals.items));
-        out->local_count = (uint32_t)locals.count;
+        out->local_count = (uint16_t)st_min(locals.count, UINT16_MAX);
     }
 }
 
@@ -129,7 +129,7 @@ static void describe(struct st_snapshot *self, const struct st_snapshot_node *no
         out->file = st_text_chars(node->variant->place.path);
         out->line = node->variant->place.line;
     }
-    if (!out->note && !frame && node->variant && node->variant->is_in_macro) {
+    if (!out->note && !frame && node->variant && node->variant->is_in_macro && !out->is_library) {
         note_macro(self, node->value.type, out);
     }
     if (node->fault || node->is_reference) {
@@ -162,6 +162,12 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
             out->place = self->input->threads[root->thread].place;
         }
         describe(self, &self->nodes.items[at], out);
+        out->wait = self->waits ? self->waits[at] : NULL;
+        if (depth == 0) {
+            out->task_state = root->task_state;
+            out->task_id =
+                root->layout ? st_read_field(&self->reader, root->header, root->layout->id) : 0;
+        }
         if (links[at].first_child) {
             at = links[at].first_child - 1;
             depth++;

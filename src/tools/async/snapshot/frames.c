@@ -110,7 +110,7 @@ static void add_variables(struct st_snapshot *self, const struct st_expression_i
         const struct st_rust_variable *described = &call->variables[i];
         struct st_frame_variable variable = {described->name, {described->type}, described->line};
         bool matters = self->input->wants_locals ||
-                       (described->type->reach & (ST_REACHES_ROOT | ST_REACHES_GUARD));
+                       (described->type->reach & (ST_REACHES_ROOT | ST_REACHES_CLAIM));
         if (!matters || !locate(self, input, described->location, &variable)) {
             continue;
         }

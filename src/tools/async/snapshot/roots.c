@@ -1,6 +1,4 @@
 /* From variables and tasks to the futures that they lead to, by types alone. It stops at each. */
-#include <inttypes.h>
-
 #include "tools/async/snapshot/state.h"
 
 void st_add_work_item(struct st_snapshot *self, struct st_work_item item)
@@ -23,7 +21,7 @@ static void queue_statics(struct st_snapshot *self, const struct st_rust_module 
                 st_rust_classify(st_rust_static_type(index, variable->die)),
                 variable->key + module->bias, ST_PART_ELSEWHERE};
             st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
-            if (value.type->reach & ST_REACHES_GUARD) {
+            if (value.type->reach & ST_REACHES_CLAIM) {
                 st_vec_add(&self->unowned, value);
             }
         }
@@ -57,7 +55,12 @@ void st_queue_node_parts(struct st_snapshot *self, uint32_t index)
     if (node->value.type->kind != ST_RUST_COROUTINE) {
         struct st_rust_value value = {node->value.type, node->value.addr,
                                       ST_VIA_FUTURE | ST_VIA_OPEN};
-        st_add_work_item(self, (struct st_work_item){value, ST_NONE, ST_NONE});
+
+        /* The closure of a select! only borrows the branches that are off. */
+        bool borrows = st_slice_starts(value.type->name, "PollFn<") && node->parent != ST_NONE &&
+                       self->nodes.items[node->parent].state == ST_STATE_SUSPENDED;
+        st_add_work_item(self,
+                         (struct st_work_item){value, ST_NONE, borrows ? node->parent : ST_NONE});
         return;
     }
 
@@ -121,7 +124,7 @@ bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit
         .is_scan_hit = is_scan_hit,
     };
     enum st_task_state state = layout->runtime->read_state(&self->reader, &task);
-    bool may_guard = layout->runtime->keeps_results && (task.future.type->reach & ST_REACHES_GUARD);
+    bool may_guard = layout->runtime->keeps_results && (task.future.type->reach & ST_REACHES_CLAIM);
     if ((state == ST_NOT_A_TASK && !may_guard) ||
         (is_scan_hit && st_malloc_refutes(&self->reader.malloc, header, layout->size))) {
         return true;
@@ -140,6 +143,8 @@ bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit
         .holder = ST_NONE,
         .task = (uint8_t)state,
         .is_cancelled = task.is_cancelled,
+        .is_woken = task.is_woken,
+        .lacks_waker = task.lacks_waker,
     };
     st_must(st_map_put(&self->tasks, header, ST_NONE));
     st_vec_add(&self->candidates, candidate);
@@ -167,24 +172,6 @@ static void follow_waker(struct st_snapshot *self, struct st_work_item waker)
     struct st_rust_value woken = st_waker_target(&self->reader, waker.value);
     if (woken.type) {
         st_add_work_item(self, (struct st_work_item){woken, ST_NONE, ST_NONE});
-    }
-}
-
-void st_note_task_handles(struct st_snapshot *self)
-{
-    ST_VEC_EACH (node, &self->nodes) {
-        struct st_rust_type *type = node->value.type;
-        if (!type || type->role != ST_RUST_TASK_HANDLE || !node->value.addr) {
-            continue;
-        }
-        uint64_t header =
-            st_read_field(&self->reader, node->value.addr, (struct st_rust_field){type});
-        uint64_t task = st_map_get(&self->tasks, header);
-        if (task != 0 && task != ST_NONE) {
-            struct st_rust_value awaited = self->nodes.items[task - 1].value;
-            node->note = st_async_tree_format(self->tree, "waits for the task %s at 0x%" PRIx64,
-                                              st_rust_type_label(awaited.type), awaited.addr);
-        }
     }
 }
 

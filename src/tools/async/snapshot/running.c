@@ -293,6 +293,14 @@ static bool runs_user_code(const struct st_snapshot *self, uint32_t first, uint3
     return false;
 }
 
+void st_add_stack_root(struct st_snapshot *self, uint32_t thread, uint32_t first_frame)
+{
+    struct st_snapshot_root root = {(uint32_t)self->nodes.count, thread};
+    if (add_calls(self, ST_NONE, first_frame, self->stacks[thread].end) != ST_NONE) {
+        st_vec_add(&self->roots, root);
+    }
+}
+
 /* Threads with none of the user's code, such as idle workers, show only if there are no others. */
 void st_add_physical_stacks(struct st_snapshot *self)
 {
@@ -300,10 +308,8 @@ void st_add_physical_stacks(struct st_snapshot *self)
     bool shows_all = !runs_user_code(self, 0, (uint32_t)self->frames.count);
     for (uint32_t thread = 0; thread < self->input->thread_count; thread++) {
         const struct st_async_stack *stack = &self->stacks[thread];
-        struct st_snapshot_root root = {(uint32_t)self->nodes.count, thread};
-        if ((shows_all || runs_user_code(self, stack->first, stack->end)) &&
-            add_calls(self, ST_NONE, stack->first, stack->end) != ST_NONE) {
-            st_vec_add(&self->roots, root);
+        if (shows_all || runs_user_code(self, stack->first, stack->end)) {
+            st_add_stack_root(self, thread, stack->first);
         }
     }
 }

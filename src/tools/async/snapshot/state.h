@@ -5,10 +5,14 @@
  * variables by their types and the tasks of the runtimes in rust/runtimes/, and heap_scan.c
  * searches memory. parked.c finds a future that optimized code hides in a frame.
  * running.c tells which candidates the threads are polling, and awaits.c builds a tree from each.
- * locks/ tells who holds which lock, and flatten.c writes the result.
+ *
+ * threads.c and leaves.c then read what each thread does and each future waits for. graph/ tells
+ * who holds those things and which waits never end, and stalls.c finds the other causes of a hang.
+ * flatten.c writes the result.
  */
 #pragma once
 
+#include "rust/runtimes/crate.h"
 #include "rust/runtimes/task.h"
 #include "rust/scopes.h"
 #include "tools/async/snapshot.h"
@@ -63,6 +67,17 @@ struct st_async_stack {
     struct st_address_range live;
     uint64_t bottom;     /* what lies between this and the live part is dead stack */
     struct st_stop stop; /* why its walk ended */
+
+    /* threads.c sets these. */
+    unsigned activity;                     /* the st_activity of all its frames */
+    uint32_t job_frame;                    /* with ST_RUNS_JOB, the one that calls the job */
+    const struct st_known_call *lock_call; /* if the user's code waits for a lock; or NULL */
+    uint32_t root_count;
+    uint32_t root; /* the node of one of those, if possible a task */
+    uint32_t leaf; /* the node of its innermost frame that has one, or ST_NONE */
+
+    uint64_t lock_key; /* of the lock that it is blocked on for as long as that takes, or 0 */
+    bool is_deadlocked;
 };
 
 ST_INLINE bool st_is_on_stack(const struct st_async_stack *stack, uint64_t addr)
@@ -94,6 +109,8 @@ struct st_root_candidate {
     uint8_t task;
     bool is_late; /* it waits until the running futures have their nodes */
     bool is_cancelled;
+    bool is_woken;
+    bool lacks_waker;
     bool is_guess; /* only a search found it */
 };
 
@@ -118,6 +135,29 @@ struct st_snapshot_root {
     uint32_t node;
     uint32_t thread;
     uint64_t order;
+
+    /* The rest may be zero. */
+    const struct st_task_layout *layout;
+    uint64_t header;
+    uint32_t keeper;       /* plus one: the node that surely owns it, and does not await it */
+    uint32_t needs_thread; /* plus one: the only one that can poll it, if that is blocked */
+    uint8_t task_state;    /* an enum st_async_task_state */
+    bool lacks_waker;
+};
+
+ST_INLINE uint32_t st_keeper_of(const struct st_snapshot_root *root)
+{
+    return root->keeper ? root->keeper - 1 : ST_NONE;
+}
+
+/* A wait for a resource. */
+struct st_node_demand {
+    struct st_demand demand;
+    struct st_wait *wait;
+    uint32_t node;
+    uint32_t first_task; /* in awaited_tasks */
+    uint32_t task_count;
+    bool is_exact; /* nothing else can end it, unless the node has more waits */
 };
 
 /* How a value was come by, besides the ST_PART_ flags. */
@@ -170,6 +210,14 @@ struct st_snapshot {
     ST_VEC(struct st_pending_child) children;
     st_rust_values parts; /* working room */
     struct st_buffer text;
+
+    struct st_member_paths paths;
+    uint32_t *root_indexes; /* see lookup.c */
+    struct st_wait **waits; /* by node, each in the tree's arena; NULL until they are read */
+    ST_VEC(struct st_node_demand) demands;
+    st_u64s awaited_tasks;      /* their headers */
+    struct st_map wait_names;   /* by type */
+    struct st_map static_names; /* by a value's key */
 };
 
 /* A child can have its parent's address, so it takes the type to tell futures apart. */
@@ -182,6 +230,11 @@ ST_INLINE uint64_t st_value_key(struct st_rust_value value)
 ST_INLINE bool st_same_type(struct st_rust_type *a, struct st_rust_type *b)
 {
     return a == b || (a && b && a->size == b->size && st_rust_identity(a) == st_rust_identity(b));
+}
+
+ST_INLINE bool st_is_reference(const struct st_rust_type *type)
+{
+    return type->access == ST_RUST_SHARED || type->access == ST_RUST_UNIQUE;
 }
 
 /* Adds a key to a map that serves as a set. False if it was there. */
@@ -243,7 +296,6 @@ void st_add_work_item(struct st_snapshot *self, struct st_work_item item);
 void st_follow_work_items(struct st_snapshot *self);
 bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit);
 void st_queue_task_links(struct st_snapshot *self, const struct st_root_candidate *task);
-void st_note_task_handles(struct st_snapshot *self);
 
 /* untyped.c */
 void st_add_untyped_tasks(struct st_snapshot *self, const st_u64s *scan_hits);
@@ -259,6 +311,7 @@ void st_match_children(struct st_snapshot *self, size_t first, uint32_t above);
 void st_list_running_children(struct st_snapshot *self, uint32_t index);
 void st_continue_running(struct st_snapshot *self, uint32_t index);
 void st_add_physical_stacks(struct st_snapshot *self);
+void st_add_stack_root(struct st_snapshot *self, uint32_t thread, uint32_t first_frame);
 
 /* awaits.c */
 uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value);
@@ -271,8 +324,46 @@ size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *c
 /* parked.c */
 void st_add_parked_root(struct st_snapshot *self);
 
-/* locks/explain.c */
-void st_explain_locks(struct st_snapshot *snapshot);
+/* lookup.c. No node may be added after the first call of st_root_above. */
+struct st_snapshot_root *st_root_above(struct st_snapshot *self, uint32_t node);
+uint32_t st_node_of_task(const struct st_snapshot *self, uint64_t header);
+const char *st_thread_name(const struct st_snapshot *self, uint32_t thread);
+
+/* That of the nearest function of the user's at or above a node, or else of its task. */
+const char *st_future_name(struct st_snapshot *self, uint32_t index);
+
+/* threads.c */
+void st_read_activities(struct st_snapshot *self);
+
+/* Gives a root to each thread that runs a blocking job or waits for a lock, and has none yet. */
+void st_add_thread_roots(struct st_snapshot *self);
+
+/* The root node of the thread that runs this job, or ST_NONE. */
+uint32_t st_bind_job(struct st_snapshot *self, const struct st_task_layout *layout,
+                     uint64_t header);
+
+/* A number that the tasks of one scheduler share, or 0. */
+uint64_t st_scheduler_of(struct st_snapshot *self, const struct st_snapshot_root *root);
+
+/* Sets needs_thread in the tasks that only this thread polls. It must have a root. */
+void st_bind_local_tasks(struct st_snapshot *self, uint32_t thread);
+
+/* The node that must move before anyone can poll this root, or ST_NONE. */
+uint32_t st_gate_of(const struct st_snapshot *self, const struct st_snapshot_root *root);
+
+/* leaves.c */
+void st_read_waits(struct st_snapshot *snapshot);
+void st_name_wait(struct st_snapshot *self, struct st_wait *wait, struct st_rust_value lock);
+bool st_same_crate(struct st_rust_type *a, struct st_rust_type *b);
+
+/* The lock of its own crate that a guard or a waiter points at. Its type is NULL if none. */
+struct st_rust_value st_lock_behind(struct st_snapshot *self, struct st_rust_value value);
+
+/* graph/graph.c */
+void st_explain_waits(struct st_snapshot *snapshot);
+
+/* stalls.c */
+void st_explain_stalls(struct st_snapshot *self);
 
 /* flatten.c */
 void st_write_tree(struct st_snapshot *self);

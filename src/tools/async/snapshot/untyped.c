@@ -50,6 +50,10 @@ void st_add_untyped_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
             .file = st_text_chars(task->place.path),
             .line = task->place.line,
             .state = task->is_running ? ST_STATE_RUNNING : ST_STATE_PENDING,
+            .task_state = task->is_running ? ST_TASK_STATE_RUNNING
+                          : task->is_woken ? ST_TASK_STATE_WOKEN
+                                           : ST_TASK_STATE_IDLE,
+            .task_id = task->id,
             .is_library = task->is_library,
             .polls = ST_POLLS_UNKNOWN,
         };
