@@ -88,8 +88,8 @@ enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr,
             return ST_MEMORY_UNMAPPED;
         }
         if (memory->block_size >= PAGE) {
-            memory->recent[runtime_addr / PAGE % ST_RECENT_PAGES] = (struct st_recent_page){
-                runtime_addr | (PAGE - 1), bytes - offset % PAGE};
+            memory->recent[runtime_addr / PAGE % ST_RECENT_PAGES] =
+                (struct st_recent_page){runtime_addr | (PAGE - 1), bytes - offset % PAGE};
         }
         memcpy(next, bytes, piece);
         next += piece;
@@ -97,4 +97,13 @@ enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr,
         size -= piece;
     }
     return ST_MEMORY_READ;
+}
+
+void st_cached_prefetch(struct st_memory_cache *memory, uint64_t runtime_addr, size_t size)
+{
+    const uint8_t *bytes = memory->page_at ? find(memory, runtime_addr) : NULL;
+    size = st_min(size, PAGE - runtime_addr % PAGE);
+    for (size_t at = 0; bytes && at < size; at += ST_CACHE_LINE) {
+        __builtin_prefetch(bytes + at);
+    }
 }

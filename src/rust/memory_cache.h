@@ -66,6 +66,9 @@ ST_INLINE uint64_t st_cached_peek(struct st_memory_cache *memory, uint64_t runti
     return value;
 }
 
+/* Asks the processor for bytes that are in our own memory, and will soon be read. */
+void st_cached_prefetch(struct st_memory_cache *memory, uint64_t runtime_addr, size_t size);
+
 ST_INLINE bool st_is_scratch(uint64_t runtime_addr)
 {
     return runtime_addr - ST_SCRATCH_ADDR <= UINT32_MAX;

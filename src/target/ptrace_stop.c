@@ -173,19 +173,23 @@ static bool visit_if_stopped(struct ptrace_stop *self, struct st_thread *thread)
     return true;
 }
 
-/* The kernel tells where a sleeping thread left user space: that file ends in its sp and pc. */
-static bool visit_if_blocked(struct ptrace_stop *self, struct st_thread *thread)
+bool st_thread_sleeps_at(pid_t pid, uint64_t tid, uint64_t *sp, uint64_t *pc)
 {
-    struct st_slice line = read_task_file(self->pid, thread->tid, "syscall", &self->text);
-    struct st_slice words[2] = {0};
+    ST_AUTO_FREE st_bytes text = {0};
+    struct st_slice line = read_task_file(pid, tid, "syscall", &text);
+    struct st_slice words[2] = {0}; /* the last two */
     for (line = st_scan_until(&line, '\n'); line.length > 0;) {
         words[0] = words[1];
         words[1] = st_scan_word(&line);
     }
+    return words[0].text && st_scan_hex(&words[0], sp) && st_scan_hex(&words[1], pc);
+}
 
+static bool visit_if_blocked(struct ptrace_stop *self, struct st_thread *thread)
+{
     uint64_t sp;
     struct st_registers registers = {0};
-    if (!words[0].text || !st_scan_hex(&words[0], &sp) || !st_scan_hex(&words[1], &registers.pc)) {
+    if (!st_thread_sleeps_at(self->pid, thread->tid, &sp, &registers.pc)) {
         return false;
     }
     if (!visit_if_stopped(self, thread)) {

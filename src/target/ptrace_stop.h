@@ -12,6 +12,10 @@
 /* Appends the process's threads, with their ids and names. */
 bool st_list_threads(pid_t pid, st_threads *threads, struct st_error *err);
 
+/* Where a thread that sleeps has left user space. It is not stopped. False if it runs, or is gone.
+ */
+bool st_thread_sleeps_at(pid_t pid, uint64_t tid, uint64_t *sp, uint64_t *pc);
+
 /* It runs on the tracer's thread, and should be quick. */
 typedef void st_ptrace_visitor(void *context, struct st_thread *thread, enum st_thread_state state);
 

@@ -59,6 +59,8 @@ static const struct st_option options[] = {
      ST_SECONDS(async.request.blocking_ns)},
     {"wakes", 0, NULL, "also trace who wakes each future, and how long it then waits for a thread",
      ST_SWITCH(process.wants_wakes)},
+    {"time-all", 0, NULL, "time each poll, also of functions that are polled 1,000 times a second",
+     ST_SWITCH(process.times_all)},
     {"timeline", 0, "FILE", "also write each poll, wait and wake to FILE, for Perfetto",
      ST_STRING(timeline_path)},
     {"buffer", 0, "MIB", "the size of the ring buffer for events (default: 16)",

@@ -106,11 +106,16 @@ static void put_function(struct summary_printer *printer,
                          const struct st_function_summary *function)
 {
     put_count_cell(printer, function->calls);
-    put_count_cell(printer, function->polls.count);
+    put_count_cell(printer, function->poll_count);
     put_time_cell(printer, function->polls.total_ns, function->polls.count > 0);
     put_time_cell(printer, function->wait_ns, function->await_count > 0);
     put_spread(printer, &function->latencies);
     st_put(&printer->cell, function->name);
+    if (function->is_hot) {
+        st_put(&printer->cell, " (hot: ");
+        st_put_counted(&printer->cell, function->polls.count, "poll");
+        st_put(&printer->cell, " timed)");
+    }
     if (function->dropped) {
         st_put(&printer->cell, " (");
         st_put_count(&printer->cell, function->dropped);
@@ -190,6 +195,8 @@ static void put_function_json(struct st_json *json, const struct st_function_sum
     st_json_object(json, NULL);
     st_json_string(json, "name", function->name);
     st_json_number(json, "calls", function->calls);
+    st_json_number(json, "polls", function->poll_count);
+    st_json_bool(json, "hot", function->is_hot);
     st_json_number(json, "dropped", function->dropped);
     put_durations(json, "poll_times", &function->polls);
     put_durations(json, "latencies", &function->latencies);

@@ -5,13 +5,15 @@
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "rust/names.h"
-#include "rust/runtimes/untyped.h"
 #include "rust/runtimes/embassy.h"
+#include "rust/runtimes/untyped.h"
 #include "tools/async/snapshot/state.h"
 
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
-#define DISPUTED 2 /* in place of the identity of a type, which is odd */
+#define HITS_AHEAD 8       /* that are fetched into the processor's cache */
+#define TASK_HEAD_SIZE 256 /* the bytes of each */
+#define DISPUTED 2         /* in place of the identity of a type, which is odd */
 
 enum {
     NO_HIT = 1,
@@ -166,6 +168,9 @@ static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
 {
     ST_VEC_EACH (hit, scan_hits) {
+        if (hit + HITS_AHEAD < scan_hits->items + scan_hits->count) {
+            st_cached_prefetch(&self->reader.memory, hit[HITS_AHEAD], TASK_HEAD_SIZE);
+        }
         const struct st_task_layout *layout = st_task_layout_of(&self->reader, word_at(self, *hit));
         if (layout && !st_stack_around(self, *hit)) {
             st_propose_task(self, *hit - layout->type_word.offset, true);

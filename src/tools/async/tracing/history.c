@@ -104,6 +104,8 @@ static struct st_instance *instance_of(struct st_instances *instances, const str
     }
     if (instance) {
         st_instance_table_name(instance, function);
+        instance->await =
+            instance->coverage.is_thin ? await_at(function, node->line) : instance->await;
     }
     if (instance || function->kind != ST_FUNCTION_ASYNC ||
         !st_plan_coverage(plan, function).counts || !(parent || st_plan_is_root(plan, function))) {

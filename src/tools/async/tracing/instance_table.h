@@ -91,8 +91,9 @@ struct st_instances {
     struct st_instance *spare;
 
     struct st_interner threads;
-    ST_VEC(st_activations) stacks; /* per thread */
+    ST_VEC(st_activations) stacks;          /* per thread */
     ST_VEC(struct st_task_poll) task_polls; /* likewise */
+    st_open_polls open_polls;               /* likewise */
     struct st_map wakes;                    /* by task */
     struct st_map unstarted; /* by thread and function: a held future that this poll may start */
     ST_VEC(struct st_blocker) blockers;
@@ -142,6 +143,15 @@ struct st_instance *st_instance_table_next(const struct st_instance *instance);
 struct st_declaration st_place_of_await(const struct st_function *function, uint32_t await);
 void st_tell_observers(const struct st_instances *instances, const struct st_instance *instance,
                        enum st_future_step step, const st_activations *stack);
+
+/* instances.c: ends the time of the activation on top of the stack. */
+void st_take_poll_time(struct st_instances *instances, st_activations *stack, uint64_t now_ns);
+
+/* thin.c. The first takes the activation of a thin function's poll off the stack as it begins. */
+void st_begin_thin_poll(struct st_instances *instances, st_activations *stack, uint64_t thread);
+void st_end_thin_poll(struct st_instances *instances, st_activations *stack,
+                      const struct st_event *event);
+struct st_open_poll *st_open_poll_on(struct st_instances *instances, const st_activations *stack);
 
 /* wakes.c */
 void st_follow_task(struct st_instances *instances, const st_activations *stack,

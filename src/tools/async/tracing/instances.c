@@ -22,6 +22,7 @@ void st_instances_free(struct st_instances *instances)
         }
         st_vec_free(&instances->stacks);
         st_vec_free(&instances->task_polls);
+        st_vec_free(&instances->open_polls);
         st_vec_free(&instances->blockers);
         st_vec_free(&instances->observers);
         st_map_free(&instances->wakes);
@@ -235,6 +236,9 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
     instance->coverage = st_plan_coverage(plan, function);
     instance->coverage.drops &= instance->future == function;
     begin_poll(instances, instance, stack, event);
+    if (instance->coverage.is_thin) {
+        st_begin_thin_poll(instances, stack, event->moment.thread);
+    }
 }
 
 static void note_blocker(struct st_instances *instances, const struct st_function *function,
@@ -250,7 +254,7 @@ static void note_blocker(struct st_instances *instances, const struct st_functio
     st_vec_add(&instances->blockers, (struct st_blocker){function, 1, ns});
 }
 
-static void take_time(struct st_instances *instances, st_activations *stack, uint64_t now_ns)
+void st_take_poll_time(struct st_instances *instances, st_activations *stack, uint64_t now_ns)
 {
     const struct st_activation *activation = st_vec_last(stack);
     struct st_poll_counts *tally = &activation->instance->tally;
@@ -261,6 +265,8 @@ static void take_time(struct st_instances *instances, st_activations *stack, uin
         return;
     }
     tally->blocking++;
+    st_open_poll_on(instances, stack)->function =
+        NULL; /* if it is around this one, it is not to blame */
     if (stack->count > 1) {
         stack->items[stack->count - 2].has_blocked_below = true;
     }
@@ -291,7 +297,7 @@ static void leave(struct st_instances *instances, st_activations *stack,
         return;
     }
     st_instance_table_unwind(instances, stack, depth);
-    take_time(instances, stack, event->moment.time_ns);
+    st_take_poll_time(instances, stack, event->moment.time_ns);
     struct st_instance *instance = stack->items[--stack->count].instance;
     instance->stack = 0;
     take_state(instance, event->reading);
@@ -370,6 +376,17 @@ void st_instances_feed(struct st_instances *instances, const struct st_plan *pla
     struct st_event event = *given;
     st_activations *stack = stack_of(instances, &event.moment);
     instances->now = event.moment;
+    struct st_open_poll *open = st_open_poll_on(instances, stack);
+    if (event.probe->role == ST_PROBE_ENTER &&
+        (event.sp >= open->sp || event.probe->function == open->function)) {
+        open->function = NULL;
+    }
+    if (st_plan_coverage(plan, event.probe->function).is_thin && st_is_ending(event.probe)) {
+        if (event.probe->role == ST_PROBE_LEAVE) {
+            st_end_thin_poll(instances, stack, &event);
+        }
+        return;
+    }
     if (event.probe->holder && !take_held(instances, stack, &event)) {
         return;
     }
@@ -557,7 +574,7 @@ void st_instances_note_gap(struct st_instances *instances)
         at->coverage = (struct st_coverage){.counts = true};
         at->started_ns = at->suspended_ns = 0;
     }
-    instances->task_polls.count = 0;
+    instances->task_polls.count = instances->open_polls.count = 0;
     st_map_free(&instances->wakes);
     st_map_free(&instances->unstarted);
     ST_VEC_EACH (stack, &instances->stacks) {
@@ -590,7 +607,11 @@ void st_instances_note_pause(struct st_instances *instances, uint64_t pause_ns)
     ST_VEC_EACH (stack, &instances->stacks) {
         ST_VEC_EACH (activation, stack) {
             activation->entered_ns += pause_ns;
+            activation->instance->entered_ns += pause_ns;
         }
+    }
+    ST_VEC_EACH (poll, &instances->open_polls) {
+        poll->entered_ns += pause_ns;
     }
 }
 

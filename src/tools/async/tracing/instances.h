@@ -52,6 +52,22 @@ struct st_event {
 void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
                        const struct st_event *event);
 
+/* The plan has thinned this function. */
+void st_instances_note_thinning(struct st_instances *instances, const struct st_function *function);
+
+/* A thread's latest poll of a thin function, whose end has not been seen. */
+struct st_open_poll {
+    const struct st_function *function; /* NULL if there is none; clear it if the poll is over */
+    uint64_t runtime_addr;
+    uint64_t thread;
+    uint64_t sp;
+    uint64_t entered_ns;
+};
+
+typedef ST_VEC(struct st_open_poll) st_open_polls;
+
+st_open_polls *st_instances_open_polls(struct st_instances *instances);
+
 /* Events were lost, or the target ran without its probes. The counts so far become unknown. */
 void st_instances_note_gap(struct st_instances *instances);
 

@@ -34,6 +34,7 @@ static struct st_future_report report_on(const struct st_instance *instance,
         .runtime_addr = instance->runtime_addr,
         .polls = instance->tally.polls,
         .state = instance->state,
+        .is_thin = instance->coverage.is_thin,
         .await = st_place_of_await(instance->future, instance->await),
         .started_ns = instance->started_ns,
         .entered_ns = instance->entered_ns,
@@ -77,7 +78,7 @@ void st_instances_tell_waits(const struct st_instances *instances, uint64_t now_
 {
     for (const struct st_instance *at = &instances->top; (at = st_instance_table_next(at));) {
         bool is_alive = at->coverage.drops || at->shown_in == instances->snapshot;
-        if (is_alive && at->suspended_ns && !at->stack) {
+        if (is_alive && at->suspended_ns && !at->stack && (at->await || !at->coverage.is_thin)) {
             struct st_future_report report =
                 report_on(at, ST_STEP_STILL_WAITS, (struct st_moment){.time_ns = now_ns});
             observer(context, &report);

@@ -30,6 +30,7 @@ struct st_future_report {
     uint32_t depth; /* of a poll: how many traced ones are around it on its thread */
     uint8_t state;  /* an enum st_async_state, after the step */
     bool is_new;    /* the first poll of it that is seen begins */
+    bool is_thin;   /* see throttle.h: neither the end of a poll nor its own need be seen */
 
     /* The .await that a poll resumes from, or that the future is left at. Zero if there is none. */
     struct st_declaration await;

@@ -222,6 +222,23 @@ const struct st_probe *st_plan_next_probe(const struct st_plan *plan, const stru
     return number ? &plan->probes.items[number - 1] : NULL;
 }
 
+bool st_plan_thin(struct st_plan *plan, const struct st_function *function)
+{
+    bool is_probed = false;
+    ST_VEC_EACH (probe, &plan->probes) {
+        if (probe->function == function && probe->wants_caller) {
+            return false;
+        }
+        is_probed |= probe->function == function;
+    }
+    if (!is_probed || function->kind != ST_FUNCTION_ASYNC ||
+        !planned_of(plan, function)->coverage.leaves) {
+        return false;
+    }
+    planned_of(plan, function)->coverage = (struct st_coverage){.counts = true, .is_thin = true};
+    return true;
+}
+
 struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_function *function)
 {
     return planned_of(plan, function)->coverage;

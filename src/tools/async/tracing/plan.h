@@ -33,7 +33,7 @@ struct st_plan {
 
     /* Those wanted so far. It only grows: arm what lies past the count that you last saw. */
     st_probes probes;
-    bool has_root; /* one was named, and this program has it; if it has not, all are roots */
+    bool has_root;  /* one was named, and this program has it; if it has not, all are roots */
     bool has_wakes; /* they were wanted, and it has a runtime that we know */
 
     /* The rest is private. */
@@ -62,6 +62,12 @@ void st_plan_discover_all(struct st_plan *plan);
 /* The first probe at an address, and the one after it there; or NULL. Discovery moves them. */
 const struct st_probe *st_plan_probe_at(const struct st_plan *plan, uint64_t elf_addr);
 const struct st_probe *st_plan_next_probe(const struct st_plan *plan, const struct st_probe *probe);
+
+/*
+ * From now on, only the entries of this async function are relied on. False if it is not the
+ * plan's, is thin already, or needs its leaves to be told from another.
+ */
+bool st_plan_thin(struct st_plan *plan, const struct st_function *function);
 
 struct st_coverage st_plan_coverage(const struct st_plan *plan, const struct st_function *function);
 

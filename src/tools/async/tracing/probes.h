@@ -23,7 +23,6 @@ struct st_probe {
     bool is_inlined;
     bool wants_caller; /* on entering code that may be merged */
 
-
     /*
      * A held future is inlined into the async function that awaits it, and uses the probes of that
      * holder. With `has_starts`, a poll of the holder may also pass it by.
@@ -45,11 +44,17 @@ struct st_probe {
 
 typedef ST_VEC(struct st_probe) st_probes;
 
+ST_INLINE bool st_is_ending(const struct st_probe *probe)
+{
+    return probe->role == ST_PROBE_LEAVE || probe->role == ST_PROBE_DROP;
+}
+
 /* What the probes of a function can tell. */
 struct st_coverage {
-    bool counts; /* every poll; if not, the function has no probes */
-    bool leaves; /* the end of every poll that does not panic */
-    bool drops;  /* every drop */
+    bool counts;  /* every poll; if not, the function has no probes */
+    bool leaves;  /* the end of every poll that does not panic */
+    bool drops;   /* every drop */
+    bool is_thin; /* it had leaves until st_plan_thin; those that still come tell only a time */
 };
 
 /* Replaces the list by the function's probes. Those for leaves count only if they are covered. */

@@ -14,6 +14,7 @@
 #include "tools/async/mapped.h"
 #include "tools/async/process.h"
 #include "tools/async/tracing/loop.h"
+#include "tools/async/tracing/throttle.h"
 #include "tools/async/tracing/timeline.h"
 #include "tools/async/tracing/timings.h"
 #include "tools/async/tracing/uprobes.h"
@@ -29,8 +30,9 @@ struct process_trace {
 
     struct st_uprobes *uprobes;
     struct st_uprobe_counts counts;
+    struct st_throttle *throttle; /* or NULL */
     struct st_timings *timings;
-    struct st_timeline *timeline; /* or NULL */
+    struct st_timeline *timeline;     /* or NULL */
     struct st_async_process *process; /* opened for the first snapshot */
     st_future_ids roots;
     uint64_t paused_ns;
@@ -186,6 +188,9 @@ static bool wait_for_events(struct st_trace_loop *loop, unsigned most_ms, struct
     loop->is_interrupted = waits[0].revents && take_signal(trace);
     loop->ending = waits[1].revents ? "exit" : NULL;
     st_uprobes_read(trace->uprobes, &trace->counts);
+    if (trace->throttle && !loop->ending) {
+        st_throttle_step(trace->throttle);
+    }
     return true;
 }
 
@@ -367,6 +372,15 @@ static bool catch_signals(struct process_trace *trace, struct st_error *err)
     return trace->signal_fd >= 0;
 }
 
+/* Whoever asks for more than the default wants it of every poll. */
+static bool may_throttle(const struct st_trace_request *request,
+                         const struct st_traced_process *process)
+{
+    return !process->times_all && !process->wants_wakes && !request->log && !request->root &&
+           !request->whitelist.is_explicit && request->whitelist.rules.count == 0 &&
+           request->at_count == 0 && request->blocking_ns >= ST_THROTTLE_LEAST_BLOCKING_NS;
+}
+
 /*
  * The command is forked first, so that it inherits none of what we set up for ourselves. Ctrl-C
  * would end it before its snapshot, so it gets that from us, afterwards.
@@ -395,7 +409,11 @@ static bool start(struct process_trace *trace, const struct st_traced_process *p
         trace->timeline = st_timeline_new(tracer->instances, inferior->pid, process->timeline->fd,
                                           process->timeline->name);
     }
-    trace->uprobes = st_uprobes_start(tracer, inferior->pid, process->ring_size, err);
+    trace->uprobes = st_uprobes_start(tracer, inferior->pid, process->ring_size,
+                                      may_throttle(trace->loop.request, process), err);
+    if (trace->uprobes && st_uprobes_can_thin(trace->uprobes)) {
+        trace->throttle = st_throttle_new(tracer, trace->uprobes, inferior->pid);
+    }
     trace->loop.started_ns = st_event_clock_ns();
     return trace->uprobes && (!command || st_inferior_release(inferior, err));
 }
@@ -423,6 +441,7 @@ bool st_trace_process(struct symtrail *symbolizer, const struct st_trace_request
 
     struct st_error ignored;
     ok = st_timeline_close(trace.timeline, &symbolizer->settings.warner, ok ? err : &ignored) && ok;
+    st_throttle_free(trace.throttle);
     st_timings_free(trace.timings);
     st_async_process_free(trace.process);
     st_tracer_free(&trace.loop.tracer);

@@ -11,6 +11,7 @@ struct st_traced_process {
     bool diverts_output; /* the command's standard output goes to standard error */
     size_t ring_size;    /* for events, in bytes: a power of two */
     bool wants_wakes;
+    bool times_all;                   /* no function is throttled; see throttle.h */
     const struct st_output *timeline; /* optional; the caller finishes it */
 
     int status; /* set to how the command has ended, as waitpid has it; or -1 */

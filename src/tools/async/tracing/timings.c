@@ -15,7 +15,9 @@ struct await_timing {
 struct function_timing {
     const char *name;
     uint64_t calls;
+    uint64_t poll_count;
     uint64_t dropped;
+    bool is_thin;
     uint64_t slowest_cid;
     struct st_histogram polls;
     struct st_histogram latencies;
@@ -104,13 +106,15 @@ static void hear(void *context, const struct st_future_report *report)
     switch (report->step) {
     case ST_STEP_POLL_BEGINS:
         function->calls += report->is_new;
+        function->poll_count++;
+        function->is_thin |= report->is_thin;
         end_wait(function, report);
         break;
     case ST_STEP_POLL_ENDS:
         end_poll(function, report);
         break;
     case ST_STEP_FUTURE_ENDS:
-        function->dropped += report->state != ST_STATE_RETURNED;
+        function->dropped += report->state != ST_STATE_RETURNED && !report->is_thin;
         end_wait(function, report);
         break;
     default:
@@ -184,6 +188,8 @@ static struct st_function_summary summarize(struct function_timing *function,
     struct st_function_summary summary = {
         .name = function->name,
         .calls = function->calls,
+        .poll_count = function->poll_count,
+        .is_hot = function->is_thin,
         .polls = st_histogram_read(&function->polls, NULL),
         .latencies = st_histogram_read(&function->latencies, NULL),
         .slowest_cid = function->slowest_cid,

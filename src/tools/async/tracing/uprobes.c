@@ -29,6 +29,17 @@ struct uprobe_entry {
     uint64_t elf_addr;
 };
 
+/* A link is set and taken out as a whole, so the addresses are split among them. */
+enum link_group {
+    LASTING,
+    ENDINGS,     /* only leaves and drops, of functions that may yet be thinned */
+    THIN_LEAVES, /* only those of thin functions */
+    THIN_DROPS,  /* these are never set again */
+    GROUP_COUNT,
+};
+
+typedef ST_VEC(int) link_list;
+
 struct st_uprobes {
     struct st_tracer *tracer;
     struct st_libbpf lib;
@@ -39,7 +50,11 @@ struct st_uprobes {
     bool has_multi;
     bool holds; /* threads at triggers */
     ST_VEC(struct uprobe_entry) entries;
-    ST_VEC(int) links;
+    struct st_poller_probe *table; /* the map "probes" */
+    link_list links[GROUP_COUNT];
+    uint32_t pid;
+    bool can_thin;
+    bool watches_returns;
     uint32_t lost; /* as far as the instances have been told */
 
     /* During a read. */
@@ -117,7 +132,9 @@ static struct st_poller_probe describe(const struct uprobe_entry *entry)
         .wants_caller = probe->wants_caller,
         .is_left = st_plan_coverage(entry->program->plan, function).leaves,
     };
-    if (probe->role == ST_PROBE_START) {
+    bool is_thin = st_plan_coverage(entry->program->plan, function).is_thin;
+    if (probe->role == ST_PROBE_START || (is_thin && st_is_ending(probe))) {
+        described.action = ST_POLLER_NOTE;
         return described;
     }
     if (probe->holder) {
@@ -186,10 +203,15 @@ static void *share(const struct st_uprobes *uprobes, const char *name, size_t si
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-static bool fill_probes(const struct st_uprobes *uprobes, struct st_error *err)
+static size_t table_size(const struct st_uprobes *uprobes)
 {
-    size_t size = st_max(uprobes->entries.count, 1) * sizeof(struct st_poller_probe);
-    struct st_poller_probe *probes = share(uprobes, "probes", size);
+    return st_max(uprobes->entries.count, 1) * sizeof *uprobes->table;
+}
+
+static bool fill_probes(struct st_uprobes *uprobes, struct st_error *err)
+{
+    struct st_poller_probe *probes = share(uprobes, "probes", table_size(uprobes));
+    uprobes->table = probes;
     if (!probes) {
         return fail_to("map its table of probes", err);
     }
@@ -201,7 +223,6 @@ static bool fill_probes(const struct st_uprobes *uprobes, struct st_error *err)
         probes[i].is_followed = is_followed(uprobes, entry);
         run = probes[i].is_followed ? run + 1 : 0;
     }
-    munmap(probes, size);
     return run == 0 ||
            st_fail(err, "%s: more than %d probes meet at 0x%" PRIx64 "; trace less",
                    entry->program->module->path, ST_POLLER_MOST_AT_ONE_ADDRESS, entry->elf_addr);
@@ -272,13 +293,14 @@ struct link_request {
     uint32_t unused;
 };
 
-static bool add_link(struct st_uprobes *uprobes, struct link_request *request)
+static bool add_link(struct st_uprobes *uprobes, enum link_group group,
+                     struct link_request *request)
 {
     request->program_fd =
         (uint32_t)uprobes->lib.bpf_program__fd(program_of(uprobes, uprobes->holds));
     int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, request, sizeof *request);
     if (fd >= 0) {
-        st_vec_add(&uprobes->links, fd);
+        st_vec_add(&uprobes->links[group], fd);
     }
     return fd >= 0;
 }
@@ -302,7 +324,7 @@ static bool link_singly(struct st_uprobes *uprobes, uint32_t pid, const char *pa
         struct link_request request = {.target_fd = (uint32_t)event,
                                        .attach_type = BPF_PERF_EVENT,
                                        .cookie_or_path = cookies->items[i]};
-        ok = event >= 0 && add_link(uprobes, &request);
+        ok = event >= 0 && add_link(uprobes, LASTING, &request);
         if (event >= 0) {
             close(event); /* the link holds it */
         }
@@ -316,15 +338,34 @@ static const struct st_elf *elf_that_runs(const struct st_traced_program *progra
     return (program->running ? st_cached_module(program->running, &ignored) : program->module)->elf;
 }
 
-/* Lists the first entry at each of the program's addresses: its file offset, and its index. */
+/* For the first entry at an address. */
+static enum link_group group_of(const struct st_uprobes *uprobes, const struct uprobe_entry *entry)
+{
+    enum link_group group = uprobes->can_thin ? THIN_DROPS : LASTING;
+    for (bool has_more = true; has_more && group != LASTING;
+         has_more = is_followed(uprobes, entry++)) {
+        const struct st_probe *probe = entry->probe;
+        enum link_group own = !probe || !st_is_ending(probe) ? LASTING
+                              : !st_plan_coverage(entry->program->plan, probe->function).is_thin
+                                  ? ENDINGS
+                              : probe->role == ST_PROBE_LEAVE ? THIN_LEAVES
+                                                              : THIN_DROPS;
+        group = own < group ? own : group;
+    }
+    return group;
+}
+
+/* Lists the first entry at each of a group's addresses: its file offset, and its index. */
 static bool list_offsets(const struct st_uprobes *uprobes, const struct st_traced_program *program,
-                         st_u64s *offsets, st_u64s *cookies, struct st_error *err)
+                         enum link_group group, st_u64s *offsets, st_u64s *cookies,
+                         struct st_error *err)
 {
     const struct st_elf *elf = elf_that_runs(program);
     for (size_t i = 0; i < uprobes->entries.count; i++) {
         const struct uprobe_entry *entry = &uprobes->entries.items[i];
         uint64_t offset;
-        if (entry->program != program || (i > 0 && is_followed(uprobes, entry - 1))) {
+        if (entry->program != program || (i > 0 && is_followed(uprobes, entry - 1)) ||
+            group_of(uprobes, entry) != group) {
             continue;
         }
         if (!st_elf_offset_of_addr(elf, entry->elf_addr, &offset)) {
@@ -336,12 +377,13 @@ static bool list_offsets(const struct st_uprobes *uprobes, const struct st_trace
     return true;
 }
 
-static bool attach(struct st_uprobes *uprobes, uint32_t pid,
-                   const struct st_traced_program *program, struct st_error *err)
+static bool attach_program(struct st_uprobes *uprobes, const struct st_traced_program *program,
+                           enum link_group group, struct st_error *err)
 {
+    uint32_t pid = uprobes->pid;
     ST_AUTO_FREE st_u64s offsets = {0};
     ST_AUTO_FREE st_u64s cookies = {0};
-    bool ok = list_offsets(uprobes, program, &offsets, &cookies, err);
+    bool ok = list_offsets(uprobes, program, group, &offsets, &cookies, err);
 
     /* The file that we have read, whatever has its name by now. */
     struct st_path path;
@@ -357,7 +399,7 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid,
         .pid = pid,
     };
     if (ok && offsets.count > 0) {
-        ok = (uprobes->has_multi ? add_link(uprobes, &request)
+        ok = (uprobes->has_multi ? add_link(uprobes, group, &request)
                                  : link_singly(uprobes, pid, path.text, &offsets, &cookies)) ||
              (errno == ESRCH ? st_fail_errno(err, "process %u", pid)
                              : fail_to("set its probes", err));
@@ -368,7 +410,25 @@ static bool attach(struct st_uprobes *uprobes, uint32_t pid,
     return ok;
 }
 
-static bool start(struct st_uprobes *uprobes, uint32_t pid, struct st_error *err)
+static bool attach(struct st_uprobes *uprobes, enum link_group group, struct st_error *err)
+{
+    ST_VEC_EACH (program, &uprobes->tracer->programs) {
+        if (!attach_program(uprobes, program, group, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void detach(link_list *links)
+{
+    ST_VEC_EACH (link, links) {
+        close(*link);
+    }
+    st_vec_free(links);
+}
+
+static bool start(struct st_uprobes *uprobes, struct st_error *err)
 {
     const struct st_tracer *tracer = uprobes->tracer;
     ST_VEC_EACH (program, &tracer->programs) {
@@ -379,10 +439,8 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, struct st_error *err
         list_entries(uprobes, program);
     }
     bool ok = st_libbpf_load(&uprobes->lib, err) && load(uprobes, err) &&
-              fill_probes(uprobes, err) && open_ring(uprobes, err);
-    ST_VEC_EACH (program, &tracer->programs) {
-        ok = ok && attach(uprobes, pid, program, err);
-    }
+              fill_probes(uprobes, err) && open_ring(uprobes, err) &&
+              attach(uprobes, LASTING, err) && attach(uprobes, ENDINGS, err);
     if (ok) {
         __atomic_store_n(&uprobes->state->is_on, 1, __ATOMIC_RELEASE); /* all probes at once */
     }
@@ -390,14 +448,16 @@ static bool start(struct st_uprobes *uprobes, uint32_t pid, struct st_error *err
 }
 
 struct st_uprobes *st_uprobes_start(struct st_tracer *tracer, uint32_t pid, size_t ring_size,
-                                    struct st_error *err)
+                                    bool may_thin, struct st_error *err)
 {
     struct st_uprobes *uprobes = st_xnew(struct st_uprobes);
     uprobes->tracer = tracer;
     uprobes->ring_size = ring_size;
     uprobes->has_multi = has_multi_links();
     uprobes->holds = tracer->triggers.count > 0;
-    if (!start(uprobes, pid, err)) {
+    uprobes->pid = pid;
+    uprobes->can_thin = may_thin && uprobes->has_multi;
+    if (!start(uprobes, err)) {
         st_uprobes_close(uprobes);
         return NULL;
     }
@@ -414,16 +474,56 @@ void st_uprobes_close(struct st_uprobes *uprobes)
         st_uprobes_release(uprobes);
         munmap(uprobes->state, sizeof *uprobes->state);
     }
-    ST_VEC_EACH (link, &uprobes->links) {
-        close(*link);
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        detach(&uprobes->links[group]);
+    }
+    if (uprobes->table) {
+        munmap(uprobes->table, table_size(uprobes));
     }
     if (uprobes->object) {
         uprobes->lib.ring_buffer__free(uprobes->ring);
         uprobes->lib.bpf_object__close(uprobes->object);
     }
-    st_vec_free(&uprobes->links);
     st_vec_free(&uprobes->entries);
     free(uprobes);
+}
+
+bool st_uprobes_can_thin(const struct st_uprobes *uprobes)
+{
+    return uprobes->can_thin;
+}
+
+/* For a moment both links are set. The second event of a leave or a drop then finds nothing to end.
+ */
+void st_uprobes_thin(struct st_uprobes *uprobes)
+{
+    for (size_t i = 0; i < uprobes->entries.count; i++) {
+        struct st_poller_probe now = describe(&uprobes->entries.items[i]);
+        uprobes->table[i].is_left = now.is_left;
+        uprobes->table[i].action = now.action;
+    }
+
+    struct st_error ignored;
+    link_list old = uprobes->links[ENDINGS];
+    uprobes->links[ENDINGS] = (link_list){0};
+    if (attach(uprobes, ENDINGS, &ignored)) {
+        detach(&old);
+    } else {
+        detach(&uprobes->links[ENDINGS]);
+        uprobes->links[ENDINGS] = old;
+    }
+    st_uprobes_watch_returns(uprobes, false);
+}
+
+void st_uprobes_watch_returns(struct st_uprobes *uprobes, bool watches)
+{
+    struct st_error ignored;
+    if (watches && !uprobes->watches_returns) {
+        attach(uprobes, THIN_LEAVES, &ignored);
+    } else if (!watches) {
+        detach(&uprobes->links[THIN_LEAVES]);
+    }
+    uprobes->watches_returns = watches;
 }
 
 int st_uprobes_fd(const struct st_uprobes *uprobes)

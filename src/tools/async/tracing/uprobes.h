@@ -16,8 +16,17 @@ struct st_uprobes;
  * two. The code in err is EPERM if we lack the privilege.
  */
 struct st_uprobes *st_uprobes_start(struct st_tracer *tracer, uint32_t pid, size_t ring_size,
-                                    struct st_error *err);
+                                    bool may_thin, struct st_error *err);
 void st_uprobes_close(struct st_uprobes *uprobes);
+
+/* Whether it was started with `may_thin`, and this kernel lets probes come and go quickly. */
+bool st_uprobes_can_thin(const struct st_uprobes *uprobes);
+
+/* Takes out the leaves and drops of the functions that the plans have thinned. */
+void st_uprobes_thin(struct st_uprobes *uprobes);
+
+/* Whether the leaves of those functions are probed all the same. */
+void st_uprobes_watch_returns(struct st_uprobes *uprobes, bool watches);
 
 /* It becomes readable when reading is urgent. Events may be there before that. */
 int st_uprobes_fd(const struct st_uprobes *uprobes);
