@@ -37,7 +37,7 @@ set_target_properties(symtrail_shared PROPERTIES
 
 # What the commands are made of.
 symtrail_sources(tool_sources print target rust profile_data tools)
-list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|qemu_reference)/[^/]*$")
+list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|reference)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)
 if(SYMTRAIL_LIB_jansson)

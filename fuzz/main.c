@@ -40,6 +40,7 @@ static const struct fuzz_target targets[] = {
     {"trace-log", fuzz_trace},
     {"trace-file", fuzz_trace, ""},
     {"diff", fuzz_diff, ""},
+    {"check", fuzz_check},
     {"blame", fuzz_blame},
     {"settings", fuzz_settings},
     {"name-lists", fuzz_name_lists},

@@ -194,6 +194,7 @@ SEEDS: dict[str, Seeds] = {
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
     "diff": pairs_of_logs,
+    "check": texts("trace-.*"),
     "name-lists": name_lists,
     "rust": futures,
     "instructions": code,

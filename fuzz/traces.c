@@ -24,6 +24,20 @@ void fuzz_trace(const struct fuzz_input *input)
     fuzz_command("trace", words[0], "--jobs=1", "--to=2000", words[1], input->path, NULL);
 }
 
+/* One log against the model. Its first line may be an ISA string instead. */
+void fuzz_check(const struct fuzz_input *input)
+{
+    struct st_slice rest = input->bytes;
+    struct st_slice line = st_scan_until(&rest, '\n');
+    char isa[256];
+    (void)snprintf(isa, sizeof isa, "--isa=%.*s", (int)st_min(line.length, 200), line.text);
+    const char *format = input->choice % 2 ? "--format=json" : "--format=text";
+    if (!st_slice_starts(input->bytes, "\x89")) {
+        fuzz_command("trace", "diff", "--jobs=1", st_slice_starts(line, "rv") ? isa : format,
+                     input->path, NULL);
+    }
+}
+
 /* Two logs, the first half against the second. A trace file may be endless, so it stays out. */
 void fuzz_diff(const struct fuzz_input *input)
 {

@@ -16,7 +16,7 @@ static const char usage[] =
     "\n"
     "  --ring N        show the last N instructions on a failure (default 16); 0 for no ring\n"
     "  --record FILE   write a trace for `symtrail trace`\n"
-    "  --diff REF.so   check each instruction against a reference\n"
+    "  --diff REF      check each instruction against `model`, or a shared object\n"
     "  --limit N       stop after N instructions\n"
     "  --bug NAME      make one of these mistakes:\n"
 #define X(id, name, description) "      " name ": " description "\n"
@@ -102,7 +102,7 @@ static bool start_difftest(struct machine *m, const char *reference, uint32_t im
     }
     struct symtrail_difftest_options options = {
         .size = sizeof options,
-        .reference = reference,
+        .reference = strcmp(reference, "model") == 0 ? NULL : reference,
         .registers = m->x,
         .pc = m->pc,
         .xlen = 32,

@@ -1,9 +1,9 @@
 /*
- * DiffTest: a RISC-V emulator or core (the DUT) runs in lockstep with a reference, which is a
- * shared object with NEMU's ABI. Link with -lsymtrail-trace.
+ * DiffTest: a RISC-V emulator or core (the DUT) runs in lockstep with a reference. That is the
+ * library's own model, or a shared object with NEMU's ABI. Link with -lsymtrail-trace.
  *
  * Every call does nothing, and succeeds, when the handle is NULL. One thread may use a handle at a
- * time. A reference has global state, so only one handle may have it open.
+ * time. A shared object has global state, so only one handle may have it open.
  */
 #ifndef SYMTRAIL_DIFFTEST_H
 #define SYMTRAIL_DIFFTEST_H
@@ -27,7 +27,7 @@ enum {
 
     /*
      * The reference's difftest_memcpy also copies to the DUT, so stores are compared with its
-     * memory. NEMU's stock references abort on that. Our QEMU reference needs no flag.
+     * memory. NEMU's stock references abort on that. The model needs no flag.
      */
     SYMTRAIL_DIFFTEST_READ_MEMORY = 1 << 1,
 };
@@ -35,7 +35,7 @@ enum {
 /* Zero all of it, then set the first five members and what you need. */
 struct symtrail_difftest_options {
     size_t size;           /* sizeof(struct symtrail_difftest_options) */
-    const char *reference; /* the path of the shared object */
+    const char *reference; /* NULL for the model, or the path of a shared object */
     const void *registers; /* the DUT's array x0, x1... of xlen bits each; every step reads it */
     uint64_t pc;           /* of the first instruction */
     uint32_t xlen;         /* 32 or 64 */
@@ -44,6 +44,9 @@ struct symtrail_difftest_options {
     uint32_t flags;          /* from the list above */
     uint32_t port;           /* for difftest_init; 0 for 1234 */
     size_t pc_offset;        /* of pc in the reference's register block, in bytes; 0 to find it */
+
+    /* For the model: what the DUT implements, such as "rv32imac". With NULL, the DUT shows it. */
+    const char *isa;
 };
 
 /* Starts the reference and gives it the DUT's registers. NULL on failure. */
@@ -54,6 +57,17 @@ void symtrail_difftest_close(struct symtrail_difftest *difftest);
 /* Writes to the reference's memory: the program at the start, and later what a device writes. */
 void symtrail_difftest_copy(struct symtrail_difftest *difftest, uint64_t address, const void *bytes,
                             size_t size);
+
+/*
+ * These two need the model as the reference. `number` is SYMTRAIL_FIRST_FLOAT or SYMTRAIL_FIRST_CSR
+ * (symtrail/trace.h) plus the register's own. If one fails, so does the run.
+ *
+ * The first gives the reference's register a value. The second gives it that of the DUT's variable,
+ * which has 4 or 8 bytes, and compares the two after every step from then on.
+ */
+bool symtrail_difftest_set(struct symtrail_difftest *difftest, unsigned number, uint64_t value);
+bool symtrail_difftest_watch(struct symtrail_difftest *difftest, unsigned number,
+                             const void *variable, size_t size);
 
 /* For the inline functions alone. */
 void symtrail_difftest_add_store(struct symtrail_difftest *difftest, uint64_t address,
@@ -85,7 +99,7 @@ bool symtrail_difftest_interrupt(struct symtrail_difftest *difftest, uint64_t mc
                                  uint64_t handler_pc);
 
 /*
- * The reference cannot repeat the running instruction, which uses a device or a counter. At the
+ * The reference cannot repeat the running instruction, which uses a device or ends the run. At the
  * step it receives the DUT's registers instead. This cancels symtrail_difftest_skip_dut.
  */
 void symtrail_difftest_skip_ref(struct symtrail_difftest *difftest);

@@ -3,10 +3,9 @@
  *
  * Runs tests/programs/difftest/reference.c as the DUT, through symtrail/difftest.h, and prints the
  * failure or "same". Each event happens at the step with its number; see `run`. pc_offset and
- * flags set those options. With `thread`, a thread that then ends opens the reference.
+ * flags set those options.
  */
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,11 +77,6 @@ static bool run(struct symtrail_difftest *test, uint64_t step)
     if (step == number_of("skip_ref", NEVER)) {
         symtrail_difftest_skip_ref(test);
     }
-    if (step == number_of("pause", NEVER)) {
-        puts("paused");
-        fflush(stdout);
-        (void)getchar();
-    }
 
     uint32_t bits;
     uint64_t pc = dut_pc();
@@ -97,12 +91,6 @@ static bool run(struct symtrail_difftest *test, uint64_t step)
         copy_registers(block, true);
     }
     return symtrail_difftest_step(test, pc, bits, next_pc);
-}
-
-static void *open_reference(void *unused)
-{
-    (void)unused;
-    return symtrail_difftest_open(&options, &error);
 }
 
 int main(int argc, char **argv)
@@ -130,14 +118,8 @@ int main(int argc, char **argv)
     options.flags = (uint32_t)number_of("flags", SYMTRAIL_DIFFTEST_STORES);
     options.pc_offset = number_of("pc_offset", 0);
 
-    void *test = NULL;
-    pthread_t thread;
-    if (!number_of("thread", 0)) {
-        test = open_reference(NULL);
-    } else if (pthread_create(&thread, NULL, open_reference, NULL) == 0) {
-        pthread_join(thread, &test);
-    }
-    symtrail_difftest_copy(test, number_of("load_at", BASE), image, image_size);
+    struct symtrail_difftest *test = symtrail_difftest_open(&options, &error);
+    symtrail_difftest_copy(test, BASE, image, image_size);
     for (uint64_t step = 0; test && step < strtoull(argv[6], NULL, 0) && run(test, step); step++) {
     }
     const char *failure = test ? symtrail_difftest_failure(test) : error.message;

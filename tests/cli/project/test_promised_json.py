@@ -153,6 +153,18 @@ def test_trace_diff(tmp_path):
         difftest.emulate(program, "--record", tmp_path / name, "--limit", 5000, *flags, status=None)
         logs = [tmp_path / name, tmp_path / "good"]
         lines += lines_of("trace diff", "--elf", program, *logs, status=None)
+    lines += lines_of("trace diff", "--stop", "main", logs[0])
+
+    # A core without M, which then exits through tohost.
+    (tmp_path / "symbols").write_text("00000100 D tohost\n")
+    rows = [(0, "csrwi mtvec, 16", ""), (16, "li a0, 1", "x10 0x00000001")]
+    rows += [(20, "sw a0, 256(zero)", "mem 0x00000100 0x00000001")]
+    log = [f"core 0: 3 {pc:#010x} ({difftest.encode(text):#010x}) {rest}" for pc, text, rest in rows]
+    log[1:1] = [f"core 0: 0x00000004 ({difftest.encode('div a0, a0, a0'):#010x}) div"]
+    log[2:2] = ["core 0: exception trap_illegal_instruction, epc 0x00000004"]
+    (tmp_path / "log").write_text("\n".join(log) + "\n")
+    lines += lines_of("trace diff", "--symbols", tmp_path / "symbols", tmp_path / "log")
+    assert (lines[-1]["exit_code"], lines[-1]["model"]["missing_extensions"]) == (0, ["m"])
     hold_keys("trace diff", lines)
 
 
@@ -161,7 +173,7 @@ def test_trace_blame():
     need("riscv64-unknown-elf-gcc")
     test = ["--timeout", TIMEOUT, PROGRAMS / "blame/check.c", "-l", PROGRAMS / "blame/library"]
     lines = []
-    for fault in ("-DSTRCMP_IS_BOOLEAN", "-DOVERFLOWS"):
+    for fault in ("-DSTRCMP_IS_BOOLEAN", "-DSHIFTS_TOO_FAR"):
         lines += lines_of("trace blame", *test, fault, "--", difftest.EMULATOR, status=3)
     hold_keys("trace blame", lines)
 

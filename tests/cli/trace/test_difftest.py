@@ -1,23 +1,16 @@
-"""Live DiffTest, against a reference written for these tests and against QEMU."""
+"""Live DiffTest, against a reference written for these tests and against the model."""
 
 import functools
-import os
 import random
 import re
-import select
-import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from support import riscv
-from support.difftest import BUGS, EMULATOR, SOURCES, emulate, guest, label_of, line_of
-from support.tools import BUILD, ROOT, TIMEOUT, need, run
+from support.difftest import BUGS, EMULATOR, SHAPES, SOURCES, emulate, guest, label_of, line_of
+from support.tools import BUILD, ROOT, need, run
 
 LOCKSTEP = BUILD / "tests/internal/lockstep"
-KINDS = ["own", pytest.param("qemu", marks=pytest.mark.slow)]
-SHAPES = {"rv32": (32, 32), "rv32e": (32, 16), "rv64": (64, 32)}
 
 
 @pytest.fixture(scope="module")
@@ -36,14 +29,13 @@ def own(tmp_path_factory):
     return build
 
 
-def qemu_reference(shape):
-    need(f"qemu-system-riscv{SHAPES[shape][0]}")
-    return BUILD / f"difftest-qemu-{shape}.so"
+def model_reference(shape):
+    return BUILD / f"difftest-{shape}.so"
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=["own", "model"])
 def reference(request, own):
-    return own if request.param == "own" else qemu_reference
+    return own if request.param == "own" else model_reference
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +45,7 @@ def probes(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lockstep_command(own, tmp_path_factory):
+def lockstep(own, tmp_path_factory):
     @functools.cache
     def image(xlen):
         elf = tmp_path_factory.mktemp("endless") / "endless.elf"
@@ -62,17 +54,12 @@ def lockstep_command(own, tmp_path_factory):
         run(need("riscv64-unknown-elf-objcopy"), "-O", "binary", elf, elf.with_suffix(".bin"))
         return elf.with_suffix(".bin")
 
-    def command(shape, ref, **events):
+    def outcome(shape, ref, **events):
         xlen, count = SHAPES[shape]
         words = [LOCKSTEP, own(shape, "READABLE"), ref, xlen, count, image(xlen), 200]
-        return [*map(str, words), *(f"{name}={number}" for name, number in events.items())]
+        return run(*words, *(f"{name}={number}" for name, number in events.items())).stdout.strip()
 
-    return command
-
-
-@pytest.fixture(scope="module")
-def lockstep(lockstep_command):
-    return lambda *arguments, **events: run(*lockstep_command(*arguments, **events)).stdout.strip()
+    return outcome
 
 
 def test_the_tests_know_every_planted_bug():
@@ -138,7 +125,7 @@ def test_the_emulator_is_right_on_random_instructions(reference, tmp_path):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_width_keeps_step(reference, lockstep, shape):
-    assert lockstep(shape, reference(shape), interrupt=13, skip_dut=60, split_store=100) == "same"
+    assert lockstep(shape, reference(shape), interrupt=18, skip_dut=60, split_store=100) == "same"
 
     zeros = "0" * (SHAPES[shape][0] // 4 - 1)
     failure = lockstep(shape, reference(shape), flip=57)
@@ -215,41 +202,6 @@ def test_the_emulator_refuses_what_it_cannot_load(probes, tmp_path):
     assert "not an RV32 ELF" in emulate(EMULATOR, status=1).stderr
 
 
-def test_a_missing_qemu_is_an_error(probes, monkeypatch, tmp_path):
-    monkeypatch.setenv("SYMTRAIL_QEMU", str(tmp_path / "absent"))
-    done = emulate(probes[0], "--diff", BUILD / "difftest-qemu-rv32.so", status=1)
-    assert f"cannot run {tmp_path}/absent: No such file" in done.stderr
-
-
-@pytest.mark.slow
-def test_qemus_memory_is_read_unasked_and_its_end_is_known(lockstep):
-    assert "it stores" in lockstep("rv64", qemu_reference("rv64"), wrong_store=0, flags=0)
-    assert "QEMU has no RAM at 0x9" in lockstep("rv32", qemu_reference("rv32"), load_at=0x90000000)
-
-
-def paused(command):
-    """The driver at its pause, and the id of its QEMU."""
-    driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    assert driver.stdout.readline() == "paused\n"
-    lists = Path(f"/proc/{driver.pid}/task").glob("*/children")
-    (child,) = " ".join(path.read_text() for path in lists).split()
-    return driver, int(child)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("is_killed", [False, True])
-def test_qemu_lives_as_long_as_its_user(lockstep_command, is_killed):
-    driver, qemu = paused(lockstep_command("rv32", qemu_reference("rv32"), thread=1, pause=20))
-    end = os.pidfd_open(qemu)
-    if is_killed:
-        driver.kill()
-    assert driver.communicate("\n", TIMEOUT)[0] == ("" if is_killed else "same\n")
-    assert select.select([end], [], [], TIMEOUT)[0]
-    os.close(end)
-
-
-@pytest.mark.slow
-def test_a_qemu_that_dies_is_not_taken_for_a_difference(lockstep_command):
-    driver, qemu = paused(lockstep_command("rv32", qemu_reference("rv32"), pause=20))
-    os.kill(qemu, signal.SIGKILL)
-    assert "the reference failed: QEMU" in driver.communicate("\n", TIMEOUT)[0]
+def test_the_models_memory_is_read_unasked(lockstep):
+    assert "it stores" in lockstep("rv64", model_reference("rv64"), wrong_store=0, flags=0)
+    assert "it stores nothing" in lockstep("rv64", model_reference("rv64"), lose_store=0)

@@ -89,9 +89,21 @@ def test_the_emulator_is_blamed():
 
 
 def test_undefined_behaviour_voids_the_verdict():
-    result = verdict("-DOVERFLOWS", "-DSTRCMP_IS_BOOLEAN")
+    result = verdict("-DSHIFTS_TOO_FAR", "-DSTRCMP_IS_BOOLEAN")
     assert result["verdict"] == "undefined"
-    assert "check.c:21" in result["sanitizer"] and "signed integer overflow" in result["sanitizer"]
+    assert "check.c:24" in result["sanitizer"] and "shift exponent 40" in result["sanitizer"]
+
+
+@pytest.mark.slow
+def test_a_test_of_instructions_may_overflow_and_misalign():
+    assert "was built with -fwrapv" in blame("-DOVERFLOWS").stdout
+    broken = [EMULATOR, "--bug", "sra"]
+    assert verdict("-DOVERFLOWS", emulator=broken)["verdict"] == "emulator"
+
+    # An emulator that goes wrong there may be right to trap.
+    assert verdict("-DMISALIGNS")["verdict"] == "none"
+    result = verdict("-DMISALIGNS", emulator=broken)
+    assert result["verdict"] == "undefined" and "misaligned address" in result["sanitizer"]
 
 
 def test_wrong_usage_and_missing_files(tmp_path):

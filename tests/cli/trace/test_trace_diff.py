@@ -284,7 +284,7 @@ def test_wrong_usage_and_bad_logs(log, tmp_path):
     good = log(nemu, story())
     for flags in (["--device", "5"], ["--device", "9-2"], ["--skip-csr", "x"], ["--start", "main"]):
         assert flags[1] in symtrail("trace", "diff", *flags, good, good, status=2).stderr
-    symtrail("trace", "diff", good, status=2)
+    symtrail("trace", "diff", status=2)
     symtrail("trace", "diff", "-", "-", status=2)
     symtrail("trace", "diff", "-o", good, good, good, status=2)
     (tmp_path / "empty").touch()

@@ -19,6 +19,11 @@ int main(int argc, char **argv)
     printf("least: %d\n", -largest - 1);
 #if defined OVERFLOWS
     printf("%d\n", largest + 1);
+#elif defined SHIFTS_TOO_FAR
+    printf("%d\n", largest + 1);
+    printf("%d\n", 1 << (minus_eight + 48));
+#elif defined MISALIGNS
+    *(volatile int *)(text + 1) = 5;
 #elif defined OVERRUNS
     text[16] = 1;
 #elif defined EXPECTS_WRONGLY

@@ -4,6 +4,9 @@
 main:
     la a0, handler
     csrw mtvec, a0
+    li a1, 1 << 7 /* the timer's interrupt */
+    csrw mie, a1
+    csrsi mstatus, 1 << 3
     li a1, -7
 1:  addi a1, a1, 13
     slli a2, a1, 29

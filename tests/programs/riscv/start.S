@@ -6,7 +6,11 @@
     .globl _start
 _start:
 #ifdef BARE
+#ifdef NO_CSRS
+    li a0, 0
+#else
     csrr a0, mhartid
+#endif
     addi t0, a0, 1
     slli t0, t0, STACK_SHIFT
     la sp, stacks

@@ -12,6 +12,7 @@ struct blame_session {
     struct st_buffer *details;
     struct st_error *err;
     struct st_build_dir dir;
+    struct st_outcome misaligned; /* a sanitized run that ended at such an access */
 };
 
 struct st_slice st_sanitizer_report(const struct st_outcome *outcome)
@@ -62,6 +63,12 @@ static bool build(struct blame_session *session, enum st_blame_way way)
     return st_build_dir_build(&session->dir, way, session->details, session->err);
 }
 
+static void free_outcome(struct st_outcome *outcome)
+{
+    st_buffer_free(&outcome->output);
+    st_buffer_free(&outcome->messages);
+}
+
 static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum st_blame_way other)
 {
     const struct st_outcome *a = &blame->runs[one];
@@ -72,10 +79,37 @@ static bool are_alike(const struct st_blame *blame, enum st_blame_way one, enum 
 
 /* Each of these is false on a failure, and may give a verdict. */
 
+/*
+ * A test of instructions overflows, and misaligns accesses, on purpose. A compiler can be told to
+ * give those the machine's meaning, so the test runs again with that.
+ */
+static bool run_sanitized(struct blame_session *session)
+{
+    struct st_build_dir *dir = &session->dir;
+    struct st_outcome *outcome = &session->blame->runs[ST_RUN_SANITIZED];
+    while (build(session, ST_RUN_SANITIZED) && run(session, ST_RUN_SANITIZED)) {
+        struct st_slice report = st_sanitizer_report(outcome);
+        report = st_scan_until(&report, '\n');
+        bool overflows = st_find_text(report, "cannot be represented in type") ||
+                         st_find_text(report, "left shift of negative value");
+        if (overflows && !dir->wraps) {
+            dir->wraps = session->blame->wraps = true;
+            free_outcome(outcome);
+        } else if (st_find_text(report, "misaligned address") && !dir->may_misalign) {
+            dir->may_misalign = true;
+            session->misaligned = *outcome;
+        } else {
+            return true;
+        }
+        *outcome = (struct st_outcome){0};
+    }
+    return false;
+}
+
 static bool check_test(struct blame_session *session)
 {
     struct st_blame *blame = session->blame;
-    if (!build(session, ST_RUN_SANITIZED) || !run(session, ST_RUN_SANITIZED)) {
+    if (!run_sanitized(session)) {
         return false;
     }
     if (st_sanitizer_report(&blame->runs[ST_RUN_SANITIZED]).length) {
@@ -126,6 +160,15 @@ static bool check_emulator(struct blame_session *session)
         return true;
     }
 
+    /* A correct emulator may trap on a misaligned access. */
+    if (session->dir.may_misalign) {
+        struct st_outcome passing = blame->runs[ST_RUN_SANITIZED];
+        blame->runs[ST_RUN_SANITIZED] = session->misaligned;
+        session->misaligned = passing;
+        blame->verdict = ST_UNDEFINED_TEST;
+        return true;
+    }
+
     /* The code itself may mean something else on the guest. */
     if (!build(session, ST_RUN_LIBRARY_SANITIZED) || !run(session, ST_RUN_LIBRARY_SANITIZED)) {
         return false;
@@ -167,6 +210,7 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
               (blame->verdict != ST_NO_FAULT || check_library(&session)) &&
               (blame->verdict != ST_NO_FAULT || check_emulator(&session));
     st_build_dir_close(&session.dir);
+    free_outcome(&session.misaligned);
     st_release_signals(&signals, cancel_fd);
     return ok;
 }
@@ -174,7 +218,6 @@ bool st_blame_run(const struct st_blame_options *options, struct st_blame *blame
 void st_blame_free(struct st_blame *blame)
 {
     for (size_t i = 0; i < ST_RUN_COUNT; i++) {
-        st_buffer_free(&blame->runs[i].output);
-        st_buffer_free(&blame->runs[i].messages);
+        free_outcome(&blame->runs[i]);
     }
 }

@@ -77,6 +77,7 @@ enum st_blame_verdict {
 struct st_blame {
     enum st_blame_verdict verdict;
     struct st_outcome runs[ST_RUN_COUNT];
+    bool wraps; /* the test overflows, so all was built with -fwrapv */
 };
 
 /* False if there is no verdict; `details` then has what a tool printed. Free both in any case. */

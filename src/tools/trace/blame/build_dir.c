@@ -57,6 +57,7 @@ static const struct {
     "-ffunction-sections -fdata-sections -Wl,--gc-sections,--wrap=rand,--wrap=srand "
 #define NATIVE_FLAGS FLAGS "-O0 -Wl,--wrap=main "
 #define SANITIZER_FLAGS "-fno-sanitize-recover=all -fsanitize=undefined"
+#define WRAPPING_FLAGS "-fwrapv -fno-sanitize=signed-integer-overflow,shift-base"
 
 /*
  * Hidden, so that the library does not take the place of libc's functions inside libc. Like klib,
@@ -294,6 +295,8 @@ static bool compile(struct st_build_dir *dir, enum st_blame_way way, const char 
     bool is_for_linux = way == ST_RUN_EMULATOR && st_find_text(st_base_name(program), "linux");
     st_vec_add(&command, st_arena_string(&dir->arena, program));
     add_words(dir, &command, st_slice_of(builds[way].flags));
+    add_words(dir, &command, st_slice_of(dir->wraps ? WRAPPING_FLAGS : ""));
+    add_words(dir, &command, st_slice_of(dir->may_misalign ? "-fno-sanitize=alignment" : ""));
     if (way == ST_RUN_EMULATOR) {
         add_guest_flags(dir, &command, is_for_linux);
     } else {

@@ -11,6 +11,10 @@ struct st_build_dir {
     bool is_guest_64;
     bool is_host_64; /* known once the test has been built for the system */
 
+    /* What later builds allow the test, and so its library too. */
+    bool wraps; /* signed arithmetic and shifts overflow as the machine's do */
+    bool may_misalign;
+
     /* The rest is private. */
     struct st_arena arena;
     const char *folder;

@@ -200,6 +200,9 @@ void st_put_blame_text(struct st_buffer *out, const struct st_blame *blame)
                           st_plural(run->output.bytes.count));
         }
     }
+    if (blame->wraps) {
+        st_put(out, "\nThe test overflows a signed integer, so each run was built with -fwrapv.\n");
+    }
     if (blame->verdict != ST_NO_FAULT) {
         put_details(out, blame);
     }

@@ -1,7 +1,5 @@
 #include "tools/trace/diff/compare.h"
 
-#include <inttypes.h>
-
 #include "base/must.h"
 #include "tools/trace/diff/effects.h"
 #include "tools/trace/ring.h"
@@ -105,13 +103,8 @@ static bool find_start(struct comparison *run, struct st_error *err)
                step->pc != options->start_pc) {
             pass_start(run, side, 1);
         }
-        const char *name = run->result->sides[side].facts->name;
-        if (!step && run->sides[side].taken) {
-            return st_fail(err, "%s: it never reaches %#" PRIx64, name, options->start_pc);
-        }
         if (!step) {
-            return st_fail(
-                err, "%s: it has no instruction of the hart that is compared; see --hart", name);
+            return st_diff_input_fail_start(&run->sides[side], options->start_pc, err);
         }
     }
     if (!options->has_start) {
@@ -233,6 +226,10 @@ static bool advance(struct comparison *run)
     if (!steps[ST_DUT] || !steps[ST_REF] || steps[ST_DUT]->pc != steps[ST_REF]->pc) {
         return bridge(run);
     }
+    if (run->options->has_stop && steps[ST_DUT]->pc == run->options->stop_pc) {
+        run->result->ending = ST_ENDS_AT_STOP;
+        return false;
+    }
 
     bool agrees = st_diff_effects_compare(&run->effects, steps);
     st_diff_input_take(dut);
@@ -251,7 +248,7 @@ static bool advance(struct comparison *run)
     } else {
         note_difference(run, run->result->difference.kind, steps);
     }
-    return agrees;
+    return agrees && run->result->ending == ST_ENDS_WITH_LOG;
 }
 
 /* Two runs of the same instructions may still end differently, as by a wrong a0 at NEMU's trap. */
@@ -261,6 +258,7 @@ static void compare_verdicts(struct comparison *run)
     const struct st_trace_facts *dut = result->sides[ST_DUT].facts;
     const struct st_trace_facts *ref = result->sides[ST_REF].facts;
     if (!dut->verdict || !ref->verdict || !run->effects.is_same_format ||
+        result->ending != ST_ENDS_WITH_LOG || run->options->ignored_fields & ST_FIELD_VERDICTS ||
         result->sides[ST_DUT].goes_on || result->sides[ST_REF].goes_on) {
         return;
     }
@@ -292,7 +290,8 @@ static void account_for_fields(struct comparison *run)
 
     unsigned common = fields[ST_DUT] & fields[ST_REF];
     result->unchecked_fields |= (common & ~result->fields) | (unread[ST_DUT] & unread[ST_REF]) |
-                                (result->excused ? ST_FIELD_EXCUSED : 0);
+                                (result->excused ? ST_FIELD_EXCUSED : 0) |
+                                run->options->ignored_fields;
     for (unsigned side = 0; side < 2; side++) {
         result->sides[side].own_fields |= fields[side] & ~(common | ST_FIELD_START);
         result->sides[side].own_fields &= ~result->unchecked_fields;
@@ -339,8 +338,10 @@ bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff
     run->options = run->effects.options = options;
     run->result = run->effects.result = result;
     run->effects.is_same_format = strcmp(dut->format, ref->format) == 0;
-    run->sides[ST_DUT].reader = readers[ST_DUT];
-    run->sides[ST_REF].reader = readers[ST_REF];
+    for (unsigned side = 0; side < 2; side++) {
+        run->sides[side].reader = readers[side];
+        run->sides[side].ignored_fields = options->ignored_fields;
+    }
     struct st_ring *ring =
         options->ring_size ? st_ring_new(options->ring_size, options->program, dut) : NULL;
     run->sides[ST_DUT].ring = ring;

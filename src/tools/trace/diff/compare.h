@@ -1,4 +1,4 @@
-/* Finding the first difference between two logs of one program, in any two formats. */
+/* Finding the first difference between two logs of one program, or between one and the model. */
 #pragma once
 
 #include "base/buffer.h"
@@ -23,11 +23,24 @@ struct st_diff_options {
     bool skips_csr[ST_CSR_COUNT]; /* besides the counters */
     bool has_start;
     uint64_t start_pc;
-    bool allows_short; /* the DUT's log may end before the reference's */
+    bool has_stop;
+    uint64_t stop_pc;
+    uint64_t tohost;         /* its address, or 0 */
+    unsigned ignored_fields; /* a set of enum st_trace_field */
+    const char *isa;         /* for the model, or NULL */
+    bool allows_short;       /* the DUT's log may end before the reference's */
 
     struct st_trace_program *program;
     size_t ring_size; /* 0 for no ring */
 };
+
+bool st_is_declared_device(const struct st_diff_options *options, uint64_t address);
+
+/* What a program writes to tohost to end: its exit code, then a 1, for device 0 of the host. */
+ST_INLINE bool st_is_exit_command(uint64_t value)
+{
+    return value & 1 && value >> 48 == 0;
+}
 
 enum st_difference_kind {
     ST_SAME,
@@ -63,6 +76,24 @@ struct st_diff_side_result {
     struct st_trap trap;
 };
 
+/* What the model did not compute by itself. */
+struct st_model_findings {
+    uint64_t learned;              /* results that it took from the log */
+    uint64_t unknown;              /* those that neither has */
+    uint64_t unknown_instructions; /* whose bits neither has */
+    uint64_t interrupts;
+    uint64_t untold_traps;       /* whose cause the log does not give */
+    uint64_t guessed_loads;      /* that gave a new value, where no device was declared */
+    uint64_t guessed_address;    /* of the first */
+    uint32_t refused_extensions; /* a set of enum st_extension on which the core traps */
+};
+
+enum st_diff_ending {
+    ST_ENDS_WITH_LOG,
+    ST_ENDS_AT_STOP,
+    ST_ENDS_AT_TOHOST,
+};
+
 struct st_diff_result {
     struct st_difference difference;
     uint64_t pc;
@@ -74,6 +105,14 @@ struct st_diff_result {
     unsigned xlen;
     struct st_diff_side_result sides[2];
 
+    enum st_diff_ending ending;
+    uint64_t tohost; /* the exit command */
+
+    bool is_against_model;
+    struct st_model_findings findings;
+    bool is_loaded_value; /* what differs came from memory at `load_address` */
+    uint64_t load_address;
+
     uint64_t previous_pc;  /* of the last that agreed, if one did */
     bool follows_taint;    /* that one had a device's or a counter's value for an operand */
     struct st_buffer ring; /* of the DUT, with its call stack, if they differ */
@@ -81,6 +120,10 @@ struct st_diff_result {
 
 /* Reads both logs up to their first difference. They must yield writes, accesses and one hart. */
 bool st_diff_logs(struct st_trace_reader *const readers[2], const struct st_diff_options *options,
+                  struct st_diff_result *result, struct st_error *err);
+
+/* The same for one log, against the model. It fails at an instruction that the model lacks. */
+bool st_check_log(struct st_trace_reader *reader, const struct st_diff_options *options,
                   struct st_diff_result *result, struct st_error *err);
 
 /* Also after a failure. */

@@ -34,7 +34,7 @@ bool st_is_skipped_csr(const struct st_diff_options *options, unsigned csr)
     return is_counter || csr == ST_CSR_MIP || csr == ST_CSR_SIP || options->skips_csr[csr];
 }
 
-static bool is_declared_device(const struct st_diff_options *options, uint64_t address)
+bool st_is_declared_device(const struct st_diff_options *options, uint64_t address)
 {
     for (size_t i = 0; i < options->device_count; i++) {
         if (address >= options->devices[i].first && address <= options->devices[i].last) {
@@ -118,7 +118,7 @@ static void locate(struct st_diff_effects *effects, struct st_pair *pair)
                 st_diff_wrap(effects, state->values[decoded->rs1] + (uint64_t)decoded->immediate);
         }
     }
-    pair->is_device |= pair->has_address && is_declared_device(effects->options, pair->address);
+    pair->is_device |= pair->has_address && st_is_declared_device(effects->options, pair->address);
     pair->is_result_tainted = pair->has_tainted_operand = has_tainted_operand(effects, pair);
 }
 
@@ -272,6 +272,25 @@ static bool all_accesses_agree(struct st_diff_effects *effects, struct st_pair *
     return true;
 }
 
+/* The value is in either log's access, or in its registers. */
+static void note_tohost(struct st_diff_effects *effects, const struct st_pair *pair)
+{
+    const struct st_rv_instruction *decoded = pair->decoded;
+    for (unsigned side = 0; side < 2 && decoded->stores; side++) {
+        const struct st_access *store = pair->accesses[ST_STORE][side].lowest;
+        const struct st_log_state *state = &effects->states[side];
+        bool has_value = store && store->has_value;
+        if (has_value ||
+            (decoded->rs2 < ST_RV_FIRST_FLOAT && (state->known | 1) >> decoded->rs2 & 1)) {
+            uint64_t value = has_value ? store->value : state->values[decoded->rs2];
+            effects->result->tohost = st_is_exit_command(value) ? value : 0;
+            effects->result->ending =
+                effects->result->tohost ? ST_ENDS_AT_TOHOST : ST_ENDS_WITH_LOG;
+            return;
+        }
+    }
+}
+
 bool st_diff_effects_compare(struct st_diff_effects *effects,
                              const struct st_diff_step *const steps[2])
 {
@@ -279,7 +298,8 @@ bool st_diff_effects_compare(struct st_diff_effects *effects,
     uint32_t bits[2] = {steps[ST_DUT]->bits, steps[ST_REF]->bits};
     struct st_pair pair = {
         .steps = steps, .decoded = st_diff_effects_decode(effects, bits[ST_DUT] ?: bits[ST_REF])};
-    if ((bits[ST_DUT] || !result->sides[ST_DUT].facts->has_unknown_bits) &&
+    if (!(effects->options->ignored_fields & ST_FIELD_BITS) &&
+        (bits[ST_DUT] || !result->sides[ST_DUT].facts->has_unknown_bits) &&
         (bits[ST_REF] || !result->sides[ST_REF].facts->has_unknown_bits)) {
         result->fields |= ST_FIELD_BITS;
         if (st_pair_differs(effects, &pair, false, ST_DIFFERENT_BITS, 0, bits[ST_DUT],
@@ -297,6 +317,9 @@ bool st_diff_effects_compare(struct st_diff_effects *effects,
             return false;
         }
         spread(effects, &pair);
+        if (ST_UNLIKELY(pair.address == effects->options->tohost) && pair.address) {
+            note_tohost(effects, &pair);
+        }
     }
     if (!traps_agree(effects, &pair)) {
         return false;

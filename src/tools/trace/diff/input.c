@@ -1,6 +1,9 @@
 #include "tools/trace/diff/input.h"
 
+#include <inttypes.h>
+
 #include "base/must.h"
+#include "tools/trace/diff/state.h"
 #include "tools/trace/ring.h"
 
 /* A copy of a batch, kept until all of it has been taken. Its arrays follow it. */
@@ -35,6 +38,37 @@ static struct st_held_batch *hold(const struct st_batch *batch)
         held->batch.trap = &held->trap;
     }
     return held;
+}
+
+static void drop_writes(struct st_batch *batch, unsigned fields)
+{
+    struct st_write *writes = (struct st_write *)batch->writes;
+    size_t kept = 0;
+    unsigned field = 0;
+    for (size_t i = 0; i < batch->write_count; i++) {
+        if (writes[i].reg != ST_HIGHER_BITS) {
+            field = writes[i].reg == ST_PRIVILEGE ? ST_FIELD_PRIVILEGE
+                                                  : st_field_of_register(writes[i].reg);
+        }
+        writes[kept] = writes[i];
+        kept += !(field & fields);
+    }
+    batch->write_count = kept;
+}
+
+static void drop_fields(struct st_held_batch *held, unsigned fields)
+{
+    struct st_batch *batch = &held->batch;
+    drop_writes(batch, fields);
+
+    struct st_access *accesses = (struct st_access *)batch->accesses;
+    batch->access_count = fields & ST_FIELD_ACCESSES ? 0 : batch->access_count;
+    for (size_t i = 0; i < batch->access_count; i++) {
+        accesses[i].has_value &= !(fields & st_field_of_values(accesses[i].op));
+    }
+
+    held->trap.has_cause &= !(fields & ST_FIELD_TRAP_CAUSES);
+    held->trap.has_tval &= !(fields & ST_FIELD_TRAP_VALUES);
 }
 
 /* There is room for all of the batch. */
@@ -109,6 +143,9 @@ static void read_batch(struct st_diff_input *input)
     }
     st_must(st_vec_reserve(&input->ahead, batch.count));
     struct st_held_batch *held = hold(&batch);
+    if (input->ignored_fields) {
+        drop_fields(held, input->ignored_fields);
+    }
     *(input->newest ? &input->newest->later : &input->oldest) = held;
     input->newest = held;
     unfold(input, held);
@@ -135,6 +172,16 @@ void st_diff_input_release(struct st_diff_input *input)
         input->oldest = held->later;
         free(held);
     }
+}
+
+bool st_diff_input_fail_start(const struct st_diff_input *input, uint64_t start_pc,
+                              struct st_error *err)
+{
+    const char *name = st_trace_facts(input->reader)->name;
+    if (input->taken) {
+        return st_fail(err, "%s: it never reaches %#" PRIx64, name, start_pc);
+    }
+    return st_fail(err, "%s: it has no instruction of the hart that is compared; see --hart", name);
 }
 
 void st_diff_input_finish_ring(struct st_diff_input *input)

@@ -27,10 +27,11 @@ ST_INLINE bool st_step_has_trapped(const struct st_diff_step *step)
     return step->trap && !step->trap->is_interrupt && step->trap->epc == step->pc;
 }
 
-/* Zero it, and set the first two members. */
+/* Zero it, and set the first three members. */
 struct st_diff_input {
     struct st_trace_reader *reader;
-    struct st_ring *ring; /* optional: it is given what has been taken */
+    struct st_ring *ring;    /* optional: it is given what has been taken */
+    unsigned ignored_fields; /* a set of enum st_trace_field that the steps are to lack */
 
     struct st_diff_step last; /* the latest that was taken, if `taken` is not 0 */
     uint64_t taken;
@@ -72,6 +73,10 @@ ST_INLINE void st_diff_input_take(struct st_diff_input *input)
         st_diff_input_release(input);
     }
 }
+
+/* For a log that has ended before the start, which may have been looked for at this pc. */
+bool st_diff_input_fail_start(const struct st_diff_input *input, uint64_t start_pc,
+                              struct st_error *err);
 
 /* Gives the ring the rest, up to and including `last`. Nothing may be taken afterwards. */
 void st_diff_input_finish_ring(struct st_diff_input *input);

@@ -1,13 +1,16 @@
-/* The result of comparing two logs, for people and as JSON. */
+/* The result of a comparison, for people and as JSON. */
 #include <inttypes.h>
 
 #include "arch/riscv/registers.h"
 #include "symbolize/result.h"
 #include "tools/trace/diff/compare.h"
+#include "tools/trace/lib/iss/isa.h"
 #include "tools/trace/lib/listing.h"
 
 static const char *const side_keys[] = {"dut", "ref"};
 static const char *const side_names[] = {"DUT", "reference"};
+static const char *const ending_keys[] = {
+    [ST_ENDS_AT_STOP] = "stop", [ST_ENDS_AT_TOHOST] = "tohost"};
 
 /* In the order of enum st_trace_field. */
 static const char *const field_names[] = {
@@ -121,6 +124,15 @@ static void put_place(struct st_buffer *out, const struct st_diff_result *result
     }
 }
 
+static void put_cause(struct st_buffer *out, uint64_t mcause, unsigned xlen)
+{
+    uint64_t top = (uint64_t)1 << (xlen - 1);
+    const char *name = st_rv_cause_name(mcause & ~top, mcause & top);
+    if (name) {
+        st_put_format(out, " (%s)", name);
+    }
+}
+
 static void put_values(struct st_buffer *out, const struct st_diff_result *result,
                        struct st_trace_program *program)
 {
@@ -140,6 +152,8 @@ static void put_values(struct st_buffer *out, const struct st_diff_result *resul
         }
         if (difference->kind == ST_DIFFERENT_PC) {
             put_place(out, result, program, value);
+        } else if (difference->kind == ST_DIFFERENT_CAUSE && !difference->is_absent[side]) {
+            put_cause(out, value, result->xlen);
         }
 
         const struct st_trap *trap = &result->sides[side].trap;
@@ -186,6 +200,11 @@ static void put_difference(struct st_buffer *out, const struct st_diff_result *r
     if (kind == ST_DIFFERENT_PC && result->follows_taint) {
         st_put(out, "That choice depends on a device or a counter, so both may be right.\n");
     }
+    if (result->is_loaded_value) {
+        st_put_format(
+            out, "It loads from 0x%" PRIx64 ". If a device writes there, say so with --device.\n",
+            result->load_address);
+    }
 }
 
 static void put_side(struct st_buffer *out, const struct st_diff_result *result, unsigned side)
@@ -193,7 +212,9 @@ static void put_side(struct st_buffer *out, const struct st_diff_result *result,
     const struct st_diff_side_result *own = &result->sides[side];
     st_put_format(out, "  %-10s ", side_names[side]);
     st_put_printable(out, st_slice_of(own->facts->name));
-    st_put_format(out, " (%s)", own->facts->format);
+    if (side == ST_DUT || !result->is_against_model) {
+        st_put_format(out, " (%s)", own->facts->format);
+    }
     if (own->before_start) {
         st_put(out, ", ");
         st_put_count(out, own->before_start);
@@ -207,16 +228,62 @@ static void put_side(struct st_buffer *out, const struct st_diff_result *result,
     st_put_char(out, '\n');
 }
 
-static bool is_cut(const struct st_diff_side_result *side)
+static bool is_cut(const struct st_diff_result *result, unsigned side)
 {
-    return !side->goes_on && st_trace_is_cut(side->facts);
+    return result->ending == ST_ENDS_WITH_LOG && !result->sides[side].goes_on &&
+           st_trace_is_cut(result->sides[side].facts);
+}
+
+static void put_ending(struct st_buffer *out, const struct st_diff_result *result)
+{
+    if (result->ending == ST_ENDS_AT_STOP) {
+        st_put(out, "The comparison ends where --stop says.\n");
+    } else if (result->ending == ST_ENDS_AT_TOHOST) {
+        st_put_format(out,
+                      "The run ends at the store to tohost, with exit code %" PRIu64 ": it %s.\n",
+                      result->tohost >> 1, result->tohost >> 1 ? "fails" : "passes");
+    }
+}
+
+static void put_finding(struct st_buffer *out, const char *before, uint64_t count, const char *noun,
+                        const char *after)
+{
+    if (count) {
+        st_put(out, before);
+        st_put_counted(out, count, noun);
+        st_put(out, after);
+    }
+}
+
+/* Where the model has not been a check on the log. */
+static void put_findings(struct st_buffer *out, const struct st_model_findings *findings)
+{
+    put_finding(out, "The model took ", findings->learned, "result",
+                " from the log: of devices, counters, and state that it had not seen.\n");
+    put_finding(out, "Neither the log nor the model has ", findings->unknown, "result",
+                ", so what depends on those is not checked.\n");
+    put_finding(out, "It lacks the bits of ", findings->unknown_instructions, "instruction", ".\n");
+    put_finding(out, "It followed ", findings->interrupts, "interrupt", ".\n");
+    put_finding(out, "It followed ", findings->untold_traps, "trap",
+                " whose cause the log does not give.\n");
+    if (findings->guessed_loads) {
+        put_finding(out, "It took a device for the source of ", findings->guessed_loads, "load",
+                    "");
+        st_put_format(out, ", first at 0x%" PRIx64 ".\n", findings->guessed_address);
+    }
+    if (findings->refused_extensions) {
+        st_put(out, "The DUT traps on ");
+        st_put_extensions(out, findings->refused_extensions);
+        st_put(out, ", as if it lacked that. With --isa, it must not.\n");
+    }
 }
 
 /* What "the same" does not cover. */
 static void put_limits(struct st_buffer *out, const struct st_diff_result *result)
 {
     if (result->unchecked_fields) {
-        st_put(out, "In both logs, but not compared: ");
+        st_put(out,
+               result->is_against_model ? "Not checked: " : "In both logs, but not compared: ");
         put_fields(out, result->unchecked_fields, result->fields);
         st_put(out, ".\n");
     }
@@ -228,7 +295,7 @@ static void put_limits(struct st_buffer *out, const struct st_diff_result *resul
         }
     }
     for (unsigned side = 0; side < 2; side++) {
-        if (is_cut(&result->sides[side])) {
+        if (is_cut(result, side)) {
             st_put_format(out, "The %s's log is cut, and its run may have gone on.\n",
                           side_names[side]);
         }
@@ -246,7 +313,9 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
     } else if (result->sides[ST_DUT].goes_on || result->sides[ST_REF].goes_on) {
         st_put_format(out, "The %s's log ends early. Up to there, ",
                       side_names[result->sides[ST_DUT].goes_on ? ST_REF : ST_DUT]);
-    } else if (is_cut(&result->sides[ST_DUT]) || is_cut(&result->sides[ST_REF])) {
+    } else if (result->is_against_model) {
+        st_put(out, "The log agrees with the model: ");
+    } else if (is_cut(result, ST_DUT) || is_cut(result, ST_REF)) {
         st_put(out, "The logs are the same as far as they go: ");
     } else {
         st_put(out, "The logs are the same: ");
@@ -260,9 +329,12 @@ void st_put_diff_text(struct st_buffer *out, const struct st_diff_result *result
     put_side(out, result, ST_DUT);
     put_side(out, result, ST_REF);
     if (result->difference.kind == ST_SAME) {
+        put_ending(out, result);
         put_limits(out, result);
     }
-    if (result->excused) {
+    if (result->is_against_model) {
+        put_findings(out, &result->findings);
+    } else if (result->excused) {
         st_put(out, "Values from a device, a counter or a boot ROM differ in ");
         st_put_counted(out, result->excused, "instruction");
         st_put(out, ".\n");
@@ -304,11 +376,29 @@ static void json_limits(struct st_json *json, const struct st_diff_result *resul
     json_field_array(json, "only_in_ref", result->sides[ST_REF].own_fields);
     st_json_array(json, "cut");
     for (unsigned side = 0; side < 2; side++) {
-        if (is_cut(&result->sides[side])) {
+        if (is_cut(result, side)) {
             st_json_string(json, NULL, side_keys[side]);
         }
     }
     st_json_end_array(json);
+}
+
+static void json_findings(struct st_json *json, const struct st_model_findings *findings)
+{
+    ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
+    st_json_object(json, "model");
+    st_json_number(json, "results_from_log", findings->learned);
+    st_json_number(json, "unknown_results", findings->unknown);
+    st_json_number(json, "unknown_instructions", findings->unknown_instructions);
+    st_json_number(json, "interrupts", findings->interrupts);
+    st_json_number(json, "unexplained_traps", findings->untold_traps);
+    st_json_array(json, "missing_extensions");
+    for (uint32_t rest = findings->refused_extensions; rest; rest &= rest - 1) {
+        st_put_extensions(&name, rest & (0 - rest));
+        st_json_take(json, NULL, &name);
+    }
+    st_json_end_array(json);
+    st_json_end_object(json);
 }
 
 void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result,
@@ -333,7 +423,14 @@ void st_put_diff_json(struct st_buffer *out, const struct st_diff_result *result
         json_limits(&json, result);
     }
     st_json_string(&json, "ended_early", dut->goes_on ? "ref" : ref->goes_on ? "dut" : NULL);
+    st_json_string(&json, "ended_at", is_same ? ending_keys[result->ending] : NULL);
+    if (is_same && result->ending == ST_ENDS_AT_TOHOST) {
+        st_json_number(&json, "exit_code", result->tohost >> 1);
+    }
     st_json_number(&json, "excused", result->excused);
+    if (result->is_against_model) {
+        json_findings(&json, &result->findings);
+    }
 
     st_json_object(&json, "skipped");
     st_json_number(&json, "dut", dut->before_start + dut->only_here);

@@ -1,0 +1,82 @@
+#include "tools/trace/lib/iss/ram.h"
+
+static struct st_ram_page *find_page(const struct st_ram *ram, uint64_t address)
+{
+    return st_map_get_pointer(&ram->pages, address / ST_RV_PAGE);
+}
+
+static struct st_ram_page *add_page(struct st_ram *ram, uint64_t address)
+{
+    struct st_ram_page *page =
+        ram->pages.count < ST_RAM_MOST_PAGES ? calloc(1, sizeof *page) : NULL;
+    if (!page || !st_map_put(&ram->pages, address / ST_RV_PAGE, (uintptr_t)page)) {
+        free(page);
+        return NULL;
+    }
+    page->address = address - address % ST_RV_PAGE;
+    return page;
+}
+
+struct st_ram_page *st_ram_page(struct st_ram *ram, uint64_t address)
+{
+    struct st_ram_page *page = find_page(ram, address) ?: add_page(ram, address);
+    if (!page || (!page->is_listed && !st_vec_push(&ram->listed, page))) {
+        ram->has_failed = true;
+        return &ram->spare;
+    }
+    page->is_listed = true;
+    return page;
+}
+
+void st_ram_write(struct st_ram *ram, uint64_t address, const void *bytes, size_t size)
+{
+    for (size_t done = 0, part; done < size && !ram->has_failed; done += part) {
+        size_t offset = (address + done) % ST_RV_PAGE;
+        part = st_min(size - done, ST_RV_PAGE - offset);
+
+        struct st_ram_page *page = st_ram_page(ram, address + done);
+        if (bytes) {
+            memcpy(page->bytes + offset, (const uint8_t *)bytes + done, part);
+        }
+        memset(page->known + offset, bytes ? UINT8_MAX : 0, part);
+        ram->epoch += page->is_page_table;
+    }
+}
+
+bool st_ram_read(const struct st_ram *ram, uint64_t address, void *bytes, size_t size)
+{
+    uint8_t *out = bytes;
+    uint8_t known = UINT8_MAX;
+    const struct st_ram_page *page = NULL;
+    for (size_t i = 0; i < size; i++) {
+        size_t offset = (address + i) % ST_RV_PAGE;
+        if (i == 0 || offset == 0) {
+            page = find_page(ram, address + i);
+        }
+        out[i] = page ? page->bytes[offset] : 0;
+        known &= page ? page->known[offset] : 0;
+    }
+    return known == UINT8_MAX;
+}
+
+void st_ram_forget_all(struct st_ram *ram)
+{
+    ST_VEC_EACH (listed, &ram->listed) {
+        struct st_ram_page *page = *listed;
+        if (!page->is_constant || page->is_written) {
+            memset(page->known, 0, sizeof page->known);
+        }
+        page->is_listed = false;
+    }
+    ram->listed.count = 0;
+    ram->epoch++;
+}
+
+void st_ram_free(struct st_ram *ram)
+{
+    for (size_t i = 0; ram->pages.entries && i <= ram->pages.mask; i++) {
+        free((void *)(uintptr_t)ram->pages.entries[i].value);
+    }
+    st_map_free(&ram->pages);
+    st_vec_free(&ram->listed);
+}

@@ -1,0 +1,104 @@
+"""The model against Spike and QEMU, on seeded random programs with traps, PMP and paging."""
+
+import json
+import os
+import random
+import re
+
+import pytest
+
+from support import riscv_random
+from support.difftest import Reference, image_of, spike_log
+from support.tools import need, run, symtrail
+
+pytestmark = pytest.mark.slow
+
+SEEDS = range(int(os.environ.get("SYMTRAIL_RANDOM_PROGRAMS", "4")))
+COMMIT = re.compile(r"^core +0: \d 0x(\w+) \(\w+\)(.*)", re.M)
+
+
+def checked(*arguments):
+    done = symtrail("trace", "diff", "--format", "json", *arguments, status=None)
+    assert done.returncode == 0, (arguments, done.stdout + done.stderr)
+    return json.loads(done.stdout)
+
+
+def spike_isa(xlen, seed):
+    """Every other run carries out misaligned accesses."""
+    return riscv_random.isa(xlen) + "_zicond_zcb" + ("_zicclsm" if seed % 2 else "")
+
+
+@pytest.fixture(scope="module", params=[(xlen, seed) for seed in SEEDS for xlen in (32, 64)], ids=str)
+def spike_run(request, tmp_path_factory):
+    xlen, seed = request.param
+    folder = tmp_path_factory.mktemp("spike")
+    program = riscv_random.build(folder / "random.elf", seed, xlen)
+    isa = spike_isa(xlen, seed)
+    return program, spike_log(program, folder / "log", isa, "-l", "--log-commits"), isa
+
+
+def test_spikes_log_agrees_with_the_model(spike_run):
+    program, log, _ = spike_run
+    result = checked("--elf", program, log)
+    assert result["ended_at"] == "tohost" and result["compared"] > 3000
+    assert {"registers", "CSRs", "privilege", "stored values", "trap values"} <= {*result["fields"]}
+
+    # So the model has computed nearly all of it by itself.
+    assert result["model"]["results_from_log"] < result["compared"] / 10
+    assert result["model"]["unknown_results"] == 0
+
+
+def test_logs_that_tell_less_agree_too(spike_run, tmp_path):
+    program, log, _ = spike_run
+    assert checked(log)["same"]
+
+    lines = log.read_text().splitlines(keepends=True)
+    (tmp_path / "commits").write_text("".join(filter(COMMIT.match, lines)))
+    (tmp_path / "bare").write_text("".join(line for line in lines if not COMMIT.match(line)))
+    for name in ("commits", "bare"):
+        assert checked("--elf", program, tmp_path / name)["same"]
+        assert checked(tmp_path / name)["same"]
+
+
+def test_a_flipped_bit_in_a_result_is_found_at_its_instruction(spike_run, tmp_path):
+    program, log, _ = spike_run
+    text = log.read_text()
+    rng = random.Random(len(text))
+
+    # Not of the SYSTEM, AMO and load opcodes, whose results may be the core's to choose.
+    results = re.finditer(r": \d (0x\w+) \(0x\w{6}[1359bd]3\).* [xf]\d+ +0x\w*(\w)\b", text)
+    for found in rng.sample(list(results)[10:1000], 3):
+        digit = f"{int(found[2], 16) ^ 1 << rng.randrange(4):x}"
+        (tmp_path / "log").write_text(text[: found.start(2)] + digit + text[found.end(2) :])
+        report = symtrail("trace", "diff", "--elf", program, tmp_path / "log", status=3).stdout
+        assert f", at {int(found[1], 16):#x}" in report.partition("\n")[0]
+
+
+def test_the_model_runs_by_itself_as_spike_does(spike_run, monkeypatch):
+    """Here it is told nothing of Spike but its ISA string."""
+    program, log, isa = spike_run
+    monkeypatch.setenv("SYMTRAIL_DIFFTEST", isa)
+    reference = Reference(isa[:4])
+    reference.start(image_of(program).read_bytes())
+
+    registers = reference.step(0)
+    for pc, effects in COMMIT.findall(log.read_text())[5:]:  # after the boot ROM
+        if registers[-1] != int(pc, 16):  # an instruction that traps has no such line
+            registers = reference.step(1)
+        assert registers[-1] == int(pc, 16)
+        registers = reference.step(1)
+        for number, value in re.findall(r" x(\d+) +0x(\w+)", effects):
+            assert registers[int(number)] == int(value, 16), (pc, effects)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("xlen", [32, 64])
+def test_qemus_log_agrees_with_the_model(xlen, seed, tmp_path):
+    program = riscv_random.build(tmp_path / "random.elf", seed, xlen, for_qemu=True)
+    machine = ["-M", "spike", "-cpu", f"rv{xlen},h=false", "-display", "none", "-bios", program]
+    logging = ["-singlestep", "-d", "exec,nochain,int,cpu,fpu", "-D", tmp_path / "log"]
+    run(need(f"qemu-system-riscv{xlen}"), *machine, *logging)
+
+    result = checked("--elf", program, tmp_path / "log")
+    assert result["ended_at"] == "tohost" and result["compared"] > 3000
+    assert {"registers", "trap causes", "trap values"} <= {*result["fields"]}
