@@ -50,6 +50,9 @@ static const struct fuzz_target targets[] = {
     {"stub", fuzz_stub},
     {"script", fuzz_script},
     {"perf-record", fuzz_perf_record},
+    {"profile-json", fuzz_profile},
+    {"pprof", fuzz_profile},
+    {"perf-data", fuzz_profile, ""},
 };
 
 static const struct fuzz_target *target;

@@ -174,7 +174,9 @@ void fuzz_perf_record(const struct fuzz_input *input)
 {
     struct perf_event_header *header = (void *)input->bytes.text;
     if (input->bytes.length >= sizeof *header && input->bytes.length < ST_MAX_RECORD) {
-        struct st_record_state state = {.chain_limit = 127};
+        struct perf_event_attr attr = st_perf_silent_event();
+        st_records_ask_for_stacks(&attr, ST_KIB);
+        struct st_record_state state = {st_sample_layout_of(&attr, st_sampled_arch()), 127};
         struct st_buffer out = {0};
         header->size = (uint16_t)(input->bytes.length & -sizeof(uint64_t));
         st_record_deliver(header, 0, &(struct st_listener){copy_sample, copy_change, &out}, &state);

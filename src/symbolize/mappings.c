@@ -69,18 +69,6 @@ struct symtrail_source *symtrail_open_mappings(struct symtrail *symbolizer,
     return st_export_source(space ? &space->source : NULL, &err, error);
 }
 
-/* The kernel pads a shorter build id with zeros. Linkers make those of 8, 16 and 20 bytes. */
-static struct st_build_id unpadded(const struct symtrail_bpf_frame *frame)
-{
-    static const uint8_t zeros[BPF_BUILD_ID_SIZE];
-    struct st_build_id id = {.size = BPF_BUILD_ID_SIZE};
-    memcpy(id.bytes, frame->build_id, BPF_BUILD_ID_SIZE);
-    for (uint8_t size = 16; size > 0; size -= 8) {
-        id.size = memcmp(id.bytes + size, zeros, BPF_BUILD_ID_SIZE - size) ? id.size : size;
-    }
-    return id;
-}
-
 static struct st_mapped_file *file_with_id(struct st_address_space *space, struct st_build_id id)
 {
     char text[ST_BUILD_ID_TEXT_SIZE];
@@ -114,7 +102,7 @@ static struct st_query query_of(struct st_address_space *space, struct st_dict *
     struct st_key key = ST_KEY(st_key_of(frame->build_id));
     struct st_mapped_file *mapped = st_dict_get_pointer(files, key);
     if (!mapped) {
-        mapped = file_with_id(space, unpadded(frame));
+        mapped = file_with_id(space, st_build_id_unpadded(frame->build_id));
         if (!mapped || !st_dict_put(files, key, (uintptr_t)mapped)) {
             return (struct st_query){.reason = SYMTRAIL_OUT_OF_MEMORY};
         }

@@ -108,3 +108,15 @@ const char *st_build_id_format(const struct st_build_id *id, char text[ST_BUILD_
     text[2 * (size_t)id->size] = '\0';
     return text;
 }
+
+/* Linkers make ids of 8, 16 and 20 bytes. */
+struct st_build_id st_build_id_unpadded(const uint8_t *padded)
+{
+    static const uint8_t zeros[20];
+    struct st_build_id id = {.size = sizeof zeros};
+    for (uint8_t size = 16; size > 0; size -= 8) {
+        id.size = memcmp(padded + size, zeros, sizeof zeros - size) == 0 ? size : id.size;
+    }
+    memcpy(id.bytes, padded, id.size);
+    return id;
+}

@@ -22,6 +22,10 @@ void st_elf_find_build_id(const struct st_elf *elf, struct st_build_id *id);
 
 /* False if the size is 0 or above ST_MAX_BUILD_ID. */
 bool st_build_id_set(struct st_build_id *id, const void *bytes, size_t size);
+
+/* From the 20 bytes in which BPF and perf pad a shorter id with zeros. */
+struct st_build_id st_build_id_unpadded(const uint8_t *padded);
+
 bool st_build_id_parse(struct st_build_id *id, struct st_slice hex);
 bool st_build_id_equal(const struct st_build_id *a, const struct st_build_id *b);
 

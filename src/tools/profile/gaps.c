@@ -92,6 +92,8 @@ static void put_depth_note(struct st_buffer *out, const struct st_recorder *reco
     }
     if (sampler) {
         put_depth_remedy(out, sampler, cut);
+    } else {
+        st_put(out, "; symtrail's own recording takes whole stacks");
     }
 }
 
@@ -103,7 +105,10 @@ static void note_cuts(const struct st_recorder *recorder, const struct st_sample
             continue;
         }
         ST_CLEANUP(st_buffer_free) struct st_buffer words = {0};
-        if (cut_words[cut].note) {
+        if (!sampler && cut == ST_CUT_FRAME_POINTER) {
+            st_put(&words,
+                   "break off in code without frame pointers; record with --call-graph dwarf");
+        } else if (cut_words[cut].note) {
             st_put(&words, cut_words[cut].note);
         } else {
             put_depth_note(&words, recorder, sampler, cut);

@@ -9,8 +9,6 @@
 #define CHANGES_RING (512 * ST_KIB)
 #define SMALLEST_RING (128 * ST_KIB)
 #define ALL_RINGS (256 * ST_MIB)
-#define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, since Linux 6.0 */
-
 static size_t mapped_size(const struct st_perf *perf)
 {
     return (size_t)getpagesize() + perf->ring_size;
@@ -99,6 +97,7 @@ static void ask_for_samples(struct st_perf *perf, struct st_sampling *sampling)
     st_perf_choose_ticks(attr, sampling);
     attr->exclude_idle = 1;
     st_records_ask_for_stacks(attr, sampling->stack_bytes);
+    perf->records.layout = st_sample_layout_of(attr, st_sampled_arch());
     perf->records.chain_limit = sampling->chain_limit;
 
     if (sampling->is_wall && !perf->omits_kernel) {
@@ -120,8 +119,8 @@ bool st_perf_init(struct st_perf *perf, struct st_sampling *sampling, struct st_
 {
     struct perf_event_attr *attr = &perf->attr;
     *attr = st_perf_silent_event();
-    attr->read_format = FORMAT_LOST;
-    attr->read_format = st_perf_is_possible(attr) ? FORMAT_LOST : 0;
+    attr->read_format = ST_FORMAT_LOST;
+    attr->read_format = st_perf_is_possible(attr) ? ST_FORMAT_LOST : 0;
     attr->read_format |= PERF_FORMAT_TOTAL_TIME_RUNNING;
     if (sampling) {
         ask_for_samples(perf, sampling);

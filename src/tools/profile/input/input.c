@@ -1,6 +1,6 @@
 #include <ctype.h>
 
-#include "io/decoder.h"
+#include "base/clock.h"
 #include "tools/profile/input/readers.h"
 
 #define LONGEST_UNIT 40
@@ -39,9 +39,8 @@ static bool read_memory(void *context, void *to, size_t size, size_t *produced,
     return st_skip(in, *produced);
 }
 
-/* What comes before damage is kept, and a note says why it ends. */
-static bool decompress(struct st_profile_input *input, enum st_codec codec, struct st_slice content,
-                       st_bytes *out, struct st_error *err)
+bool st_decompress_profile(enum st_codec codec, struct st_slice content, st_bytes *out,
+                           bool *was_cut, struct st_error *err)
 {
     struct st_cursor in = st_cursor_over(content.text, content.length, false);
     struct st_decoder *decoder =
@@ -55,9 +54,7 @@ static bool decompress(struct st_profile_input *input, enum st_codec codec, stru
              st_decoder_read(decoder, out->items + out->count, PIECE_SIZE, &produced, err);
     }
 
-    if (ok && st_decoder_was_cut(decoder)) {
-        st_profile_add_note(&input->profile, "%s: its compressed data is cut short", input->path);
-    }
+    *was_cut = ok && st_decoder_was_cut(decoder);
     st_decoder_close(decoder);
     return ok;
 }
@@ -68,18 +65,26 @@ static bool read_content(struct st_profile_input *input, struct st_slice content
     ST_AUTO_FREE st_bytes plain = {0};
     enum st_codec codec = st_codec_by_magic((const uint8_t *)content.text, content.length);
     if (codec != ST_CODEC_NONE) {
-        if (!decompress(input, codec, content, &plain, err)) {
+        bool was_cut;
+        if (!st_decompress_profile(codec, content, &plain, &was_cut, err)) {
             return false;
+        }
+        if (was_cut) {
+            st_profile_add_note(&input->profile, "%s: its compressed data is cut short",
+                                input->path);
         }
         content = (struct st_slice){(const char *)plain.items, plain.count};
     }
     if (content.length == 0) {
         return st_fail(err, codec ? "its compressed data is empty or cut short" : "it is empty");
     }
+    if (st_is_perf_data(content)) {
+        return st_read_perf_data(input, content, err);
+    }
 
-    bool ok = st_is_profile_json(content) ? st_read_profile_json(input, content, err)
-              : st_is_pprof(content)
-                  ? st_read_pprof(input, content, err)
+    bool ok = st_is_pprof(content) ? st_read_pprof(input, content, err)
+              : st_is_profile_json(content)
+                  ? st_read_profile_json(input, content, err)
                   : st_fail(err, "it is not symtrail's JSON, pprof or perf.data");
     if (ok && input->symbolizes) {
         st_name_stored_locations(input);
@@ -116,6 +121,8 @@ struct st_profile_input *st_profile_input_read(struct symtrail *symbolizer, cons
     *input = (struct st_profile_input){
         .symbolizer = symbolizer,
         .path = strcmp(path, "-") == 0 ? "standard input" : path,
+        .written_ns = st_file_is_in_memory(file) ? st_clock_ns(CLOCK_REALTIME)
+                                                 : st_nanoseconds(file->opened_as.st_mtim),
         .symbolizes = symbolizes,
     };
     st_profile_init(&input->profile);
@@ -135,6 +142,7 @@ void st_profile_input_close(struct st_profile_input *input)
             symtrail_close(*source);
         }
         st_vec_free(&input->sources);
+        st_perf_replay_free(input->replay);
         st_profile_free(&input->profile);
         free(input);
     }

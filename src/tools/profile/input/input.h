@@ -14,8 +14,10 @@ struct st_profile_input {
     /* For the readers. The names in the profile belong to these sources. */
     struct symtrail *symbolizer;
     const char *path;
+    uint64_t written_ns; /* when the file was, since 1970; for a pipe, now */
     bool symbolizes;
     ST_VEC(struct symtrail_source *) sources;
+    struct st_perf_replay *replay;
 };
 
 /*

@@ -3,10 +3,9 @@
 #include "procfs/sysfs.h"
 #include "symbolize/address_space.h"
 #include "symbolize/batch.h"
+#include "symbolize/kernel/kernel.h"
 #include "symbolize/result.h"
 #include "tools/profile/input/readers.h"
-
-#define KERNEL_PREFIX "[kernel.kallsyms]"
 
 static bool lacks_name(const struct st_profile_location *location)
 {
@@ -25,74 +24,78 @@ static void fill_results(struct st_profile *profile, const st_u32s *indexes,
     }
 }
 
-static struct symtrail_source *open_same_kernel(struct st_profile_input *input,
-                                                const struct st_build_id *id)
+bool st_is_running_kernel(const struct st_build_id *id)
 {
     struct st_build_id running;
-    struct symtrail_error error;
     st_sysfs_build_id((struct st_slice){0}, &running);
-    if (id->size == 0 || !st_build_id_equal(id, &running)) {
-        st_profile_add_note(&input->profile, "kernel frames have no names: %s",
-                            id->size ? "another kernel is running here"
-                                     : "the profile has no build id for its kernel");
+    return id->size > 0 && st_build_id_equal(id, &running);
+}
+
+/*
+ * Sets *slide to how far the kernel has moved since, as it does at each boot. Without a build id,
+ * it must start and end where it did.
+ */
+static struct symtrail_source *open_same_kernel(struct st_profile_input *input,
+                                                const struct st_profile_mapping *mapping,
+                                                uint64_t *slide, struct st_error *err)
+{
+    struct st_build_id id;
+    bool has_id = st_build_id_parse(&id, st_slice_of(mapping->build_id));
+    if (has_id && !st_is_running_kernel(&id)) {
+        st_fail(err, "another kernel is running here");
         return NULL;
     }
-
-    struct symtrail_source *kernel = symtrail_open_kernel(input->symbolizer, NULL, &error);
-    if (kernel) {
-        st_vec_add(&input->sources, kernel);
-    } else {
-        st_profile_add_note(&input->profile, "kernel frames have no names: %s", error.message);
+    struct symtrail_source *kernel =
+        st_kernel_source_open(input->symbolizer, &(struct symtrail_kernel_options){0}, err);
+    if (!kernel) {
+        return NULL;
     }
+    st_vec_add(&input->sources, kernel);
+
+    uint64_t start;
+    uint64_t end;
+    if (symtrail_find_symbol(kernel, mapping->path + strlen(ST_KERNEL_MAPPING), &start, NULL) ||
+        symtrail_find_symbol(kernel, "_etext", &end, NULL) ||
+        (!has_id && (start != mapping->start || end != mapping->end))) {
+        st_fail(err, "nothing shows that the kernel here is the one that ran");
+        return NULL;
+    }
+    *slide = start - mapping->start;
     return kernel;
 }
 
-/* Modules and BPF programs may have been loaded anew, so only the kernel's own text is named. */
-void st_name_stored_kernel(struct st_profile_input *input, const struct st_build_id *id,
-                           const char *symbol, uint64_t address)
+/* Modules and BPF programs may have been loaded anew, so only the kernel's own code is named. */
+void st_name_stored_kernel(struct st_profile_input *input)
 {
     struct st_profile *profile = &input->profile;
-    ST_AUTO_FREE st_u32s indexes = {0};
-    for (uint32_t i = 0; i < profile->locations.count; i++) {
-        if (profile->locations.items[i].is_kernel && lacks_name(&profile->locations.items[i])) {
-            st_vec_add(&indexes, i);
+    const struct st_profile_mapping *mapping = NULL;
+    ST_VEC_EACH (each, &profile->mappings) {
+        if (each->start && st_slice_starts(st_slice_of(each->path), ST_KERNEL_MAPPING)) {
+            mapping = each;
         }
     }
 
-    uint64_t now;
-    uint64_t start;
-    uint64_t end;
-    struct symtrail_source *kernel = indexes.count ? open_same_kernel(input, id) : NULL;
-    if (!kernel || !address || symtrail_find_symbol(kernel, symbol, &now, NULL) != 0 ||
-        symtrail_find_symbol(kernel, "_stext", &start, NULL) != 0 ||
-        symtrail_find_symbol(kernel, "_etext", &end, NULL) != 0) {
+    struct st_error err;
+    uint64_t slide;
+    struct symtrail_source *kernel =
+        mapping ? open_same_kernel(input, mapping, &slide, &err) : NULL;
+    if (!kernel) {
+        if (mapping) {
+            st_profile_add_note(profile, "kernel frames have no names: %s", err.message);
+        }
         return;
     }
 
+    ST_AUTO_FREE st_u32s indexes = {0};
     ST_AUTO_FREE st_u64s addresses = {0};
-    ST_VEC_EACH (index, &indexes) {
-        uint64_t moved = profile->locations.items[*index].runtime_addr - address + now;
-        if (moved >= start && moved < end) {
-            indexes.items[addresses.count] = *index;
-            st_vec_add(&addresses, moved);
+    ST_VEC_EACH (location, &profile->locations) {
+        if (location->mapping == mapping - profile->mappings.items && lacks_name(location)) {
+            st_vec_add(&indexes, (uint32_t)(location - profile->locations.items));
+            st_vec_add(&addresses, location->runtime_addr + slide);
         }
     }
-    indexes.count = addresses.count;
     fill_results(profile, &indexes,
                  st_batch_of_addresses(kernel, addresses.items, addresses.count, 0));
-}
-
-static void name_kernel_of(struct st_profile_input *input)
-{
-    ST_VEC_EACH (mapping, &input->profile.mappings) {
-        struct st_build_id id;
-        if (st_slice_starts(st_slice_of(mapping->path), KERNEL_PREFIX) &&
-            st_build_id_parse(&id, st_slice_of(mapping->build_id))) {
-            st_name_stored_kernel(input, &id, mapping->path + strlen(KERNEL_PREFIX),
-                                  mapping->start);
-            return;
-        }
-    }
 }
 
 /* Without a build id, nothing shows that the file at the path is the one that ran. */
@@ -143,6 +146,6 @@ void st_name_stored_locations(struct st_profile_input *input)
     fill_results(profile, &indexes,
                  st_batch_of_queries(input->symbolizer, queries.items, queries.count));
     if (opener.warns) {
-        name_kernel_of(input);
+        st_name_stored_kernel(input);
     }
 }

@@ -2,16 +2,28 @@
 #pragma once
 
 #include "formats/elf/elf.h"
+#include "io/decoder.h"
 #include "tools/profile/input/input.h"
+
+/* The path of the kernel's mapping, before the name of the symbol at its start. */
+#define ST_KERNEL_MAPPING "[kernel.kallsyms]"
 
 typedef bool st_profile_reader(struct st_profile_input *input, struct st_slice content,
                                struct st_error *err);
 st_profile_reader st_read_profile_json;
 st_profile_reader st_read_pprof;
+st_profile_reader st_read_perf_data;
+
+void st_perf_replay_free(struct st_perf_replay *replay);
 
 /* Whether the content may be that format's. */
 bool st_is_profile_json(struct st_slice content);
 bool st_is_pprof(struct st_slice content);
+bool st_is_perf_data(struct st_slice content);
+
+/* Appends what the content decodes to. Data that is cut short is no error. */
+bool st_decompress_profile(enum st_codec codec, struct st_slice content, st_bytes *out,
+                           bool *was_cut, struct st_error *err);
 
 /* A unit that is safe to print anywhere. */
 const char *st_profile_unit(struct st_profile *profile, struct st_slice name);
@@ -23,9 +35,7 @@ void st_add_outer_frame(struct st_profile *profile, struct symtrail_result *resu
 /* Names the locations that have no name, from the files that have their mappings' build ids. */
 void st_name_stored_locations(struct st_profile_input *input);
 
-/*
- * Names the kernel's locations, if the running kernel has that build id. `symbol` was at `address`
- * then, which tells how far the kernel has moved since. Otherwise it adds a note.
- */
-void st_name_stored_kernel(struct st_profile_input *input, const struct st_build_id *id,
-                           const char *symbol, uint64_t address);
+/* Names the locations in the kernel's mapping, if that kernel is running. Else it adds a note. */
+void st_name_stored_kernel(struct st_profile_input *input);
+
+bool st_is_running_kernel(const struct st_build_id *id);

@@ -1,0 +1,14 @@
+/* Finding the files that a perf.data has mapped, and only the builds that ran. */
+#pragma once
+
+#include "procfs/maps.h"
+#include "tools/profile/input/input.h"
+
+struct st_perf_mapped_files {
+    const struct st_profile_input *input;
+    bool has_our_kernel;
+};
+
+/* For st_replay.open_file. */
+struct st_file *st_perf_open_mapped(void *context, const struct st_mapping *mapping,
+                                    struct st_error *err);
