@@ -40,5 +40,5 @@ int on_tick(struct bpf_perf_event_data *context)
     return 0;
 }
 
-/* The kernel lets only a program that declares this call these helpers. */
-char license[] SEC("license") = "GPL";
+/* The kernel lends these helpers only to programs that declare such a licence. */
+char licence[] SEC("license") = "Dual MIT/GPL";
