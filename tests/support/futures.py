@@ -14,6 +14,9 @@ from support.cores import GDB_FLAGS, kernel_writes_cores
 from support.rust import marked_lines
 from support.tools import TIMEOUT, need, run, symtrail
 
+# Arguments of service_program: both profiles on the newest tokio, and two older versions.
+SERVICE_BUILDS = [["debug"], ["release"], ["debug", "1.38.2"], ["debug", "1.47.1"]]
+
 
 def _activity(pid):
     """Each thread's state, and how often it has been switched out."""
@@ -68,6 +71,14 @@ def snapshot(*arguments):
     done = symtrail("async", "tree", "--format=json", *arguments)
     assert done.stderr == ""
     return json.loads(done.stdout)
+
+
+def snapshot_when(pid, condition):
+    """The first snapshot of a process that meets a condition."""
+    deadline = time.monotonic() + TIMEOUT
+    while not condition(tree := snapshot("--pid", pid)):
+        assert time.monotonic() < deadline, tree["findings"]
+    return tree
 
 
 def all_nodes(nodes):

@@ -323,7 +323,7 @@ static bool read_mpsc(struct st_wait_query *query, struct st_rust_value chan,
 
     /* The last sender takes one more slot to close it. */
     wait->channel.length = tail - head - (senders == 0 && tail != head);
-    if (tail < head || wait->channel.length > wait->channel.capacity) {
+    if (tail < head || senders > MOST_ITEMS || wait->channel.length > wait->channel.capacity) {
         return st_is_torn(query);
     }
     if (direction == ST_TO_RECEIVE) {
@@ -551,7 +551,8 @@ static bool read_acquire(struct st_wait_query *query)
         !st_follow_number(paths, query->value, "queued", &is_queued)) {
         return false;
     }
-    if (missing > demand->wanted || demand->wanted > UINT32_MAX || is_queued > 1) {
+    if (missing > demand->wanted || demand->wanted > UINT32_MAX || is_queued > 1 ||
+        state >> 1 > UINT64_MAX >> 3) {
         return st_is_torn(query);
     }
 

@@ -188,7 +188,11 @@ def test_async_list():
 def test_async_tree():
     need("rustc")
     with hung(rust.rustc_program("tree_handmade"), "queue") as process:
-        hold_command("async tree", "--locals", "--pid", process.pid)
+        lines = lines_of("async tree", "--locals", "--pid", process.pid)
+    for name, scene in [("stuck", "leaves"), ("firmware", ""), ("web", "window")]:
+        with hung(rust.service_program(name), scene) as process:
+            lines += lines_of("async tree", "--pid", process.pid)
+    hold_keys("async tree", lines)
 
 
 def test_async_trace():

@@ -28,6 +28,7 @@ struct root_outline {
     size_t first;
     size_t end;
     bool has_user_code;
+    bool has_main_wait; /* one that does more than listen */
     uint32_t connection;
     uint32_t kinds;
 };
@@ -54,6 +55,13 @@ static bool is_bare_closure(const struct outline_builder *self, const struct roo
            st_slice_ends(st_slice_of(node->name), "::PollFn");
 }
 
+/* Beside their work, the tasks of libraries listen for the other end of a channel to go away. */
+static bool only_listens(const struct st_wait *wait)
+{
+    return wait->direction == ST_TO_CLOSE ||
+           (wait->kind != ST_WAIT_TIMER && st_slice_ends(st_slice_of(wait->name), "<Infallible>"));
+}
+
 /* A server polls its handlers from inside the future that has the connection's socket. */
 static void survey_root(struct outline_builder *self, struct root_outline *root)
 {
@@ -63,6 +71,7 @@ static void survey_root(struct outline_builder *self, struct root_outline *root)
          root->end++) {
         const struct st_async_node *node = &self->nodes[root->end];
         user_depth = node->depth <= user_depth ? UINT32_MAX : user_depth;
+        root->has_main_wait |= node->wait && !only_listens(node->wait);
         if (!node->is_library) {
             root->has_user_code = true;
             user_depth = (uint32_t)st_min(user_depth, node->depth);
@@ -85,12 +94,10 @@ static enum st_async_look look_of(const struct outline_builder *self,
         return ST_LOOK_NAME;
     }
 
-    /* Beside its socket, a connection listens for a shutdown and the like. */
     bool is_in_connection = root->connection && !above.is_below_user;
     if (node->wait) {
-        bool is_aside = node->wait->direction == ST_TO_CLOSE
-                            ? is_in_connection || !is_leaf(self, root, at)
-                            : root->has_user_code && at + 1 == root->connection;
+        bool is_aside = only_listens(node->wait) ? root->has_main_wait && !above.is_below_user
+                                                 : root->has_user_code && at + 1 == root->connection;
         bool is_repeated = node[-1].depth < node->depth &&
                            st_async_waits_read_alike(node[-1].wait, node->wait) &&
                            node->wait->kind == ST_WAIT_HTTP2;

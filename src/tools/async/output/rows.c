@@ -77,6 +77,10 @@ static uint32_t own_shape(struct row_grouping *grouping, const struct st_outline
 {
     const struct st_async_node *node = &grouping->tree->nodes.items[entry->node];
     uint32_t flags = flags_of(node, entry);
+    if (entry->look == ST_LOOK_WAIT) {
+        return pair(grouping, flags, number_text(grouping, node->wait->name));
+    }
+
     struct recent_shape *recent =
         &grouping->recent[st_map_home((uintptr_t)node->type) % RECENT_NODES];
     const struct st_async_node *twin = recent->node;

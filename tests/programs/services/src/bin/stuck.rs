@@ -186,6 +186,15 @@ async fn delegated() {
     answer.await.unwrap();
 }
 
+/// Unsound code has freed the channel under its receiver.
+async fn freed() {
+    let (sender, mut receiver) = oneshot::channel::<u64>();
+    start(&mut receiver).await;
+    drop(unsafe { std::ptr::read(&receiver) });
+    drop(sender);
+    poll_fn(|_| (black_box(&mut receiver), Poll::<()>::Pending).1).await;
+}
+
 async fn supervise(table: Arc<Mutex<u32>>) {
     let _all = table.lock().await;
     let mut members = JoinSet::new();
@@ -490,6 +499,7 @@ async fn play(scene: &str) {
         "undropped" => undropped().await,
         "helped" => helped().await,
         "delegated" => delegated().await,
+        "freed" => freed().await,
         "join_set" => supervise(Arc::default()).await,
         "guard_in_vec" => guard_in_vec().await,
         "pool_exhausted" => pool(true).await,
