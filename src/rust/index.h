@@ -67,8 +67,8 @@ struct st_rust_unit {
     st_rust_keyed_dies code;
     st_u64s escaping_states; /* of async functions that a vtable or generic code may poll */
 
-    bool has_variables; /* and it is no part of the standard library */
-    bool is_opened;     /* private, as is the next */
+    bool has_variables;            /* and it is no part of the standard library */
+    bool is_opened;                /* private, as is the next */
     const struct st_unit *content; /* the unit itself, or a skeleton's split unit; or NULL */
 };
 
@@ -99,7 +99,8 @@ struct st_rust_index {
     struct st_dict named;
     struct st_map types;
     struct st_map scopes;
-    bool has_untyped_polls; /* these three are for rust/runtimes/untyped.c */
+    bool knows_untyped; /* these four are for rust/runtimes/untyped.c */
+    bool has_untyped_tasks;
     struct st_map untyped_polls;
     struct st_map untyped_tasks;
     struct st_die_reader die_reader;

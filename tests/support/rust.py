@@ -28,6 +28,8 @@ CARGO_FLAGS = {
     ],
     # As Cargo's own release profile, which has ThinLTO among a crate's units; but only the program.
     "thin": ["--", "-Copt-level=3", "-Ccodegen-units=16"],
+    "limited": ["--", "-Cdebuginfo=limited"],
+    "lines": ["--", "-Cdebuginfo=line-tables-only"],
 }
 # Cargo's release profile with `debug = true`, written over the dev profile.
 AS_RELEASE = ["opt-level=3", "codegen-units=16", "debug-assertions=false", "overflow-checks=false"]
@@ -109,7 +111,7 @@ def cargo_program(name, profile="debug", feature=None):
                 flags = ["--no-default-features", f"--features={feature}"] if feature else []
                 flags += CARGO_FLAGS[profile]
                 _run("cargo", "rustc", "--target-dir=target", "--bin", name, *flags, cwd=project)
-                folder = "debug" if profile == "thin" else profile
+                folder = "debug" if CARGO_FLAGS[profile][:1] == ["--"] else profile
                 _keep(project / "target" / folder / name, program)
     return program
 

@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import signal
+import threading
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+from support.live import Talker
 from support.profiling import CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN, has_capabilities
-from support.tools import symtrail
+from support.tools import SYMTRAIL, symtrail
 
 
 def need_uprobes():
@@ -27,6 +30,52 @@ def trace(*arguments, **options):
     need_uprobes()
     done = symtrail("async", "trace", "--format=json", *arguments, **options)
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+class Tracer(Talker):
+    """One that has set its probes, which its first snapshot shows."""
+
+    def __init__(self, *flags, interval=0.05):
+        need_uprobes()
+        super().__init__(SYMTRAIL, "async", "trace", "--format=json", f"--interval={interval}", *flags)
+        self._reader = None
+        self._line = None
+        self.first = self.next()
+
+    def next(self):
+        line = self.child.stdout.readline()
+        assert line, self.errors()
+        return json.loads(line)
+
+    def drain(self):
+        """From now on its output is read at once, so that it never waits for us."""
+        self._line = self.child.stdout.readline()
+        self._reader = threading.Thread(target=self._read_all)
+        self._reader.start()
+
+    def _read_all(self):
+        for line in self.child.stdout:
+            self._line = line
+
+    def latest(self):
+        return json.loads(self._line)
+
+    def last(self, number=signal.SIGINT):
+        self.child.send_signal(number)
+        if self._reader:
+            self._reader.join()
+        self._read_all()
+        return self.latest()
+
+
+def code_of(pid):
+    """The process's own code, as it is in memory."""
+    program = os.readlink(f"/proc/{pid}/exe")
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    (span,) = [line.split()[0] for line in lines if " r-xp " in line and line.endswith(program)]
+    start, end = (int(number, 16) for number in span.split("-"))
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), end - start, start)
 
 
 def walk(nodes):

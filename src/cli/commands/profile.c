@@ -6,6 +6,7 @@
 #include "cli/options/values.h"
 #include "cli/shared/common.h"
 #include "cli/shared/profile_output.h"
+#include "tools/async/profile/profiler.h"
 #include "tools/profile/session.h"
 
 #define DEFAULT_FREQUENCY 999 /* not 1000, which could fall in step with the program's timers */
@@ -18,6 +19,7 @@ static const char *const backends[] = {"auto", "bpf", "perf", NULL};
 struct profile_args {
     struct st_profile_session_options options;
     bool wants_all;
+    bool wants_async;
     bool wants_costs;
     bool wants_stream;
     const char *input_path;
@@ -51,6 +53,9 @@ static const struct st_option flags[] = {
     {"input", 'i', "FILE", "a stored profile: our JSON, pprof or perf.data", ST_STRING(input_path)},
     {"wall", 0, NULL, "also sample the time that threads wait, and who wakes them",
      ST_SWITCH(options.is_wall)},
+    {"async", 0, NULL,
+     "show async Rust as await chains; with --wall, also where suspended tasks wait",
+     ST_SWITCH(wants_async)},
     {"frequency", 'F', "HZ", "samples per second of each thread's time (default: 999)",
      ST_NUMBER(options.frequency, 1, HIGHEST_FREQUENCY), .is_named_by_letter = true},
     {"duration", 'd', "SECONDS", "stop after this long, and end the command",
@@ -115,13 +120,27 @@ static bool finish_stream(struct st_cli *cli, struct st_output *output,
 struct part_writer {
     struct st_profile_outputs *outputs;
     const char *title;
+    struct st_async_profiler *async; /* or NULL */
+    struct st_namer *namer;
 };
+
+static void watch_tasks(void *context, uint32_t pid)
+{
+    st_async_profiler_watch(context, pid);
+}
 
 static bool write_part(void *context, struct st_profile *profile, struct st_error *err)
 {
     const struct part_writer *parts = context;
     profile->title = parts->title;
-    return st_profile_outputs_write(parts->outputs, profile, err);
+    if (!parts->async) {
+        return st_profile_outputs_write(parts->outputs, profile, err);
+    }
+
+    ST_CLEANUP(st_profile_free) struct st_profile folded;
+    st_profile_init(&folded);
+    st_async_profiler_fold(parts->async, profile, st_namer_query, parts->namer, &folded);
+    return st_profile_outputs_write(parts->outputs, &folded, err);
 }
 
 static bool record(struct st_cli *cli, struct profile_args *args)
@@ -140,6 +159,11 @@ static bool record(struct st_cli *cli, struct profile_args *args)
     options.part_context = &parts;
 
     struct st_profile_session session;
+    parts.namer = &session.namer;
+    parts.async = args->wants_async ? st_async_profiler_new(cli->symbolizer) : NULL;
+    options.on_start = parts.async && options.is_wall ? watch_tasks : NULL;
+    options.context = parts.async;
+
     bool ok = st_profile_session_run(&session, cli->symbolizer, &options, &cli->err);
     if (ok && args->wants_costs) {
         say_costs(&session);
@@ -147,6 +171,7 @@ static bool record(struct st_cli *cli, struct profile_args *args)
     ok = ok && (options.stream ? finish_stream(cli, outputs->files, &session.profile)
                                : write_part(&parts, &session.profile, &cli->err));
 
+    st_async_profiler_free(parts.async);
     int status = st_profile_session_close(&session);
     if (ok && options.subjects.command) {
         st_cli_say_status(options.subjects.command[0], status);
@@ -168,6 +193,10 @@ static bool check_outputs(struct st_cli *cli, const struct profile_args *args)
     const struct st_profile_outputs *outputs = &args->outputs;
     if (args->input_path && (args->wants_stream || outputs->rotation_ns)) {
         return st_cli_usage(cli, "--stream and --rotate are for recording, and not for --input");
+    }
+    if (args->wants_async &&
+        (args->input_path || args->wants_stream || !args->options.symbolizes)) {
+        return st_cli_usage(cli, "--async goes with none of --input, --stream and --no-symbolize");
     }
     if (args->wants_stream && outputs->formats[0] > ST_PROFILE_JSON) {
         return st_cli_usage(cli, "--stream writes text or json");

@@ -4,13 +4,20 @@
  */
 #include "rust/runtimes/untyped.h"
 
+#include "base/path.h"
 #include "base/scan.h"
+#include "rust/machine_code.h"
 #include "rust/names.h"
 #include "rust/origin.h"
 #include "rust/runtimes/task.h"
+#include "rust/scopes.h"
 
-#define POLL_SPACE "tokio::runtime::task::raw"
-#define JOB_PREFIX "tokio::runtime::blocking::task::BlockingTask<"
+/* As both of rustc's manglings spell them. */
+#define TASK_SYMBOLS "5tokio7runtime4task"
+#define POLL_SYMBOL TASK_SYMBOLS "3raw4poll"
+
+#define MOST_CALLS 4
+#define NOT_FOUND 1
 #define LARGEST_TASK (16 * ST_MIB)
 
 /* In words. */
@@ -65,31 +72,96 @@ static struct st_slice future_of(struct st_slice poll)
     return future;
 }
 
-static void list_polls(struct st_rust_index *index, const struct st_rust_unit *unit)
+/* Whether it is one of the functions by which tokio polls a task, all of which have its arguments.
+ * The second is an Arc of its scheduler; a blocking job has none. */
+static bool names_task(struct st_slice function)
 {
-    uint64_t wanted = st_rust_path_of(st_slice_of(POLL_SPACE));
+    return st_slice_starts(function, "poll") && st_rust_mentions(function, ", alloc::") &&
+           st_rust_mentions(function, "<tokio::") && future_of(function).length > 0;
+}
+
+static bool has_task_function(struct st_rust_index *index, const struct st_rust_unit *unit)
+{
     ST_VEC_EACH (function, &unit->functions) {
         struct st_die die;
-        uint64_t path;
-        if (st_rust_die(index, function->die, &die) &&
-            st_slice_starts(st_die_name(&die), "poll<") &&
-            st_rust_declaration(index, &die, &die, &path) && path == wanted &&
-            !st_slice_starts(future_of(st_die_name(&die)), JOB_PREFIX)) {
-            st_must(st_map_put(&index->untyped_polls, function->key, function->die));
+        if (st_rust_die(index, function->die, &die) && names_task(st_die_name(&die))) {
+            return true;
         }
     }
+    return false;
 }
 
 bool st_has_untyped_tasks(struct st_rust_index *index)
 {
-    for (size_t i = 0; !index->has_untyped_polls && i < index->unit_starts.count; i++) {
+    for (size_t i = 0; !index->knows_untyped && i < index->unit_starts.count; i++) {
         const struct st_rust_unit *unit = &index->units[i];
-        if (!unit->has_variables && !st_slice_starts(unit->directory, "/rustc/")) {
-            list_polls(index, unit);
+        index->has_untyped_tasks =
+            index->has_untyped_tasks ||
+            (!unit->has_variables && !st_slice_starts(unit->directory, "/rustc/") &&
+             has_task_function(index, unit));
+    }
+    index->knows_untyped = true;
+    return index->has_untyped_tasks;
+}
+
+/* The code of the function that starts at an address, if its symbol has this in it; else empty. */
+static struct st_address_range code_named(struct st_module *module, uint64_t elf_addr,
+                                          const char *part)
+{
+    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
+    uint32_t offset;
+    const struct st_symbol *symbol =
+        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
+            ? st_symbol_table_find(&symbols->table, offset)
+            : NULL;
+    bool is_found = symbol && symbol->start == offset &&
+                    st_rust_mentions(st_symbol_name(&symbols->table, symbol), part);
+    return (struct st_address_range){elf_addr, elf_addr + (is_found ? symbol->end - offset : 0)};
+}
+
+/*
+ * With `debug = "line-tables-only"`, a function has a DIE only if another is inlined into it. So
+ * this goes on to those that it calls to poll the task.
+ */
+static st_die_ref find_named_poll(struct st_rust_index *index, struct st_machine_code *code,
+                                  struct st_address_range function, unsigned depth)
+{
+    struct st_die die;
+    if (function.start == function.end) {
+        return ST_NO_DIE;
+    }
+    if (st_rust_function_at(index, function.start, &die) && names_task(st_die_name(&die))) {
+        return st_rust_ref(&die);
+    }
+
+    ST_AUTO_FREE st_instructions instructions = {0};
+    st_die_ref found = ST_NO_DIE;
+    st_machine_code_decode(code, function, &instructions);
+    for (size_t i = 0; !found && depth < MOST_CALLS && i < instructions.count; i++) {
+        const struct st_instruction *at = &instructions.items[i];
+        uint64_t target =
+            at->is_through_slot ? st_machine_code_pointer(code, at->target) : at->target;
+        if (at->flow != ST_FLOW_NEXT &&
+            code_named(index->module, target, TASK_SYMBOLS).end > target) {
+            found =
+                find_named_poll(index, code, code_named(index->module, target, "poll"), depth + 1);
         }
     }
-    index->has_untyped_polls = true;
-    return index->untyped_polls.count > 0;
+    return found;
+}
+
+/* The DIE that names the future of the tasks whose vtable begins with this function. */
+static st_die_ref poll_at(struct st_rust_index *index, uint64_t elf_addr)
+{
+    uint64_t known = st_map_get(&index->untyped_polls, elf_addr);
+    struct st_address_range function = code_named(index->module, elf_addr, POLL_SYMBOL);
+    if (!known && function.end > function.start) {
+        struct st_machine_code *code = st_machine_code_open(index->module);
+        known = find_named_poll(index, code, function, 0) ?: NOT_FOUND;
+        st_machine_code_close(code);
+        st_must(st_map_put(&index->untyped_polls, elf_addr, known));
+    }
+    return known == NOT_FOUND ? ST_NO_DIE : known;
 }
 
 static uint64_t word_in(struct st_value_reader *reader, uint64_t runtime_addr, uint64_t position)
@@ -103,11 +175,10 @@ static st_die_ref read_vtable(struct st_value_reader *reader, uint64_t vtable,
                               uint64_t offsets[OFFSET_COUNT])
 {
     const struct st_rust_module *module = st_module_holding(&reader->target, vtable);
-    if (!module || !st_has_untyped_tasks(module->index)) {
+    if (!module || !st_has_untyped_tasks(module->index) || st_task_layout_of(reader, vtable)) {
         return ST_NO_DIE;
     }
-    st_die_ref poll =
-        st_map_get(&module->index->untyped_polls, word_in(reader, vtable, 0) - module->bias);
+    st_die_ref poll = poll_at(module->index, word_in(reader, vtable, 0) - module->bias);
 
     uint64_t count = 1;
     while (poll && count < MOST_VTABLE_FUNCTIONS &&
@@ -154,6 +225,38 @@ static bool find_body(struct st_rust_index *index, struct st_slice future, struc
     return false;
 }
 
+/* For a future whose function was not found. */
+static const char *name_by_type(struct st_rust_index *index, struct st_slice future)
+{
+    struct st_slice name = st_rust_base_name(future);
+    const char *brace = name.length ? memrchr(name.text, '{', name.length) : NULL;
+    size_t head = brace ? (size_t)(brace - name.text) : name.length;
+    struct st_slice last = {brace, name.length - head};
+    if (head > 2 && st_slice_starts(last, "{async_fn_env#")) {
+        name.length = head - 2;
+    } else if (st_scan_literal(&last, "{async_block_env")) {
+        return st_arena_format(&index->arena, "%.*s{async_block%.*s", (int)head, name.text,
+                               (int)last.length, last.text);
+    }
+    return st_arena_string(&index->arena, name);
+}
+
+/* A unit's name is "ROOT.rs/@/CRATE.HASH-cgu.N". The program's own crate is linked first. */
+static bool is_of_library(const struct st_rust_index *index, struct st_slice future)
+{
+    struct st_slice crate = st_scan_until(&future, ':');
+    const struct st_rust_unit *own = NULL;
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        const struct st_rust_unit *unit = &index->units[i];
+        struct st_slice codegen_unit = st_base_name(unit->name);
+        own = own || !unit->dwarf ? own : unit;
+        if (own && st_slice_equal(st_scan_until(&codegen_unit, '.'), crate)) {
+            return !st_slice_equal(unit->directory, own->directory);
+        }
+    }
+    return true;
+}
+
 /* All of a task that its `poll` tells. It is kept in the index, by that function's DIE. */
 static const struct st_untyped_task *describe(struct st_rust_index *index, st_die_ref poll)
 {
@@ -163,16 +266,17 @@ static const struct st_untyped_task *describe(struct st_rust_index *index, st_di
         return known;
     }
 
-    struct st_untyped_task task = {.is_library = true};
+    struct st_untyped_task task = {0};
     struct st_slice future = future_of(st_die_name(&die));
     if (find_body(index, future, &die)) {
         ST_CLEANUP(st_buffer_free) struct st_buffer state = {0};
         st_rust_put_state_name(&state, st_die_name(&die));
         task.name = st_rust_label(index, st_rust_ref(&die), st_buffer_slice(&state));
-        task.place = st_rust_declared_at(index, &die);
-        task.is_library = st_rust_is_library(index, st_text_chars(task.place.path));
+        task.is_library =
+            st_rust_is_library(index, st_text_chars(st_rust_declared_at(index, &die).path));
     } else {
-        task.name = st_arena_string(&index->arena, st_rust_base_name(future));
+        task.name = name_by_type(index, future);
+        task.is_library = is_of_library(index, future);
     }
 
     known = st_rust_keep(index, &task, sizeof task);

@@ -7,8 +7,7 @@
 #include "rust/values.h"
 
 struct st_untyped_task {
-    const char *name;            /* of its future; it lasts as long as the index */
-    struct st_declaration place; /* of that future's function, if it is known */
+    const char *name; /* of its future; it lasts as long as the index */
     uint64_t header;
     uint64_t id; /* 0 if unknown */
     bool is_running;

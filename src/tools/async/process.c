@@ -16,6 +16,7 @@
 #include "tools/async/mapped.h"
 
 #define BLOCK_SIZE (32 * ST_KIB)
+#define GLANCE_BLOCK_SIZE (4 * ST_KIB)
 #define LARGEST_WHOLE_COPY (128 * ST_MIB)
 #define MOST_PARTIAL_COPIES 3
 #define COPIED_STACK (128 * ST_KIB) /* above each thread's stack pointer, in a partial copy */
@@ -25,6 +26,7 @@ struct st_async_process {
     struct st_target *target;
     struct st_async_mapped mapped;
     bool has_indexes;
+    st_u64s glanced_hits; /* of st_async_process_scan */
 };
 
 /* What is done while the process stands still. */
@@ -70,6 +72,7 @@ void st_async_process_free(struct st_async_process *process)
     if (process) {
         st_async_mapped_free(&process->mapped);
         st_target_close(process->target);
+        st_vec_free(&process->glanced_hits);
         free(process);
     }
 }
@@ -94,6 +97,7 @@ static void complete_input(struct process_snapshot *self)
     self->input.roots = self->request->roots;
     self->input.root_count = self->request->root_count;
     self->input.wants_locals = self->request->wants_locals;
+    self->input.wants_frames_only = self->request->wants_frames_only;
 }
 
 static bool update_mappings(struct process_snapshot *self)
@@ -167,11 +171,6 @@ static void read_from_copy(struct process_snapshot *self, bool is_copy)
     rust->page_at = is_copy ? st_frozen_page : NULL;
 }
 
-static void walk(struct process_snapshot *self, struct st_async_tree *tree)
-{
-    st_async_snapshot(&self->input, tree);
-}
-
 static void while_stopped(void *context)
 {
     struct process_snapshot *self = context;
@@ -183,7 +182,7 @@ static void while_stopped(void *context)
         self->has_failed =
             !st_fail_as(self->err, ESRCH, "process %" PRIu64 ": it has ended", self->target->pid);
     } else if (self->work == WALK) {
-        walk(self, self->tree);
+        st_async_snapshot(&self->input, self->tree);
     } else if (!update_mappings(self)) {
         self->has_failed = true;
     } else if (self->work == COPY_WHOLE) {
@@ -212,7 +211,7 @@ static bool read_whole_copy(struct process_snapshot *self)
     }
     read_from_copy(self, true);
     scan_touched(self, 1);
-    walk(self, self->tree);
+    st_async_snapshot(&self->input, self->tree);
     return true;
 }
 
@@ -230,7 +229,7 @@ static bool rehearse(struct process_snapshot *self)
 
     struct st_async_tree unused;
     st_async_tree_init(&unused);
-    walk(self, &unused);
+    st_async_snapshot(&self->input, &unused);
     st_async_tree_free(&unused);
     return true;
 }
@@ -246,7 +245,7 @@ static bool read_partial_copy(struct process_snapshot *self)
         if (!stop_for(self, COPY_PART)) {
             return false;
         }
-        walk(self, self->tree);
+        st_async_snapshot(&self->input, self->tree);
         if (self->frozen.misses == 0) {
             return true;
         }
@@ -309,4 +308,38 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     st_vec_free(&self.touched);
     st_vec_free(&self.scan_hits);
     return ok;
+}
+
+bool st_async_process_scan(struct st_async_process *process, struct st_error *err)
+{
+    struct process_snapshot self = {.process = process, .target = process->target, .err = err};
+    if (!self.target->arch->convention) {
+        return st_fail(err, "futures cannot be read on %s", self.target->arch->name);
+    }
+    if (!update_mappings(&self)) {
+        return false;
+    }
+
+    self.input.rust.block_size = GLANCE_BLOCK_SIZE;
+    read_from_copy(&self, false);
+    list_touched(&self);
+    scan_touched(&self, 1);
+    st_vec_free(&self.touched);
+    st_vec_free(&process->glanced_hits);
+    process->glanced_hits = self.scan_hits;
+    return true;
+}
+
+void st_async_process_glance(struct st_async_process *process,
+                             const struct st_async_request *request, struct st_async_tree *tree)
+{
+    struct st_snapshot_input input = {
+        .rust = {st_target_memory(process->target), GLANCE_BLOCK_SIZE},
+        .roots = request->roots,
+        .root_count = request->root_count,
+        .scan_hits = &process->glanced_hits,
+        .wants_frames_only = true,
+    };
+    st_async_mapped_describe(&process->mapped, &input);
+    st_async_snapshot(&input, tree);
 }

@@ -34,6 +34,7 @@ enum st_async_state {
     ST_STATE_PANICKED,
     ST_STATE_DROPPED, /* tracing saw it dropped before it returned */
     ST_STATE_CORRUPT, /* its memory is unreadable or makes no sense; `note` says how */
+    ST_STATE_ENDED,   /* it has returned or was dropped; tracing does not probe that of a hot one */
 };
 
 /* What its runtime says of a task. */

@@ -81,6 +81,14 @@ static void look_up(struct st_namer *namer, bool in_kernel, struct st_lookup_bat
     }
 }
 
+struct st_query st_namer_query(void *context, const struct st_profile_location *location)
+{
+    const struct st_namer *namer = context;
+    const struct st_segment *segment =
+        st_map_get_pointer(&namer->segments->by_mapping, location->mapping);
+    return st_vma_query(segment ? &segment->vma : NULL, location->runtime_addr);
+}
+
 static void name_locations(struct st_namer *namer)
 {
     ST_AUTO_FREE ST_VEC(struct st_query) queries = {0};
@@ -90,10 +98,7 @@ static void name_locations(struct st_namer *namer)
         if (is_on(location, true)) {
             st_vec_add(&kernel_addrs, location->runtime_addr);
         } else if (is_on(location, false)) {
-            const struct st_segment *segment =
-                st_map_get_pointer(&namer->segments->by_mapping, location->mapping);
-            st_vec_add(&queries,
-                       st_vma_query(segment ? &segment->vma : NULL, location->runtime_addr));
+            st_vec_add(&queries, st_namer_query(namer, location));
         }
     }
 

@@ -38,3 +38,6 @@ void st_namer_expect_kernel(struct st_namer *namer);
 
 /* Fills the results of the locations that are new since the last call. */
 void st_name_locations(struct st_namer *namer);
+
+/* The module and the ELF address of a location outside the kernel. `context` is the namer. */
+struct st_query st_namer_query(void *context, const struct st_profile_location *location);

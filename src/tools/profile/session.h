@@ -38,6 +38,7 @@ struct st_profile_costs {
 struct st_profile_session {
     struct st_profile profile;
     struct st_profile_costs costs;
+    struct st_namer namer; /* for st_namer_query */
 
     /* The rest is private. */
     const struct st_profile_session_options *options;
@@ -45,7 +46,6 @@ struct st_profile_session {
     struct st_subjects subjects;
     struct st_sampler sampler;
     struct st_recorder recorder;
-    struct st_namer namer;
     int signal_fd;
     ST_VEC(struct pollfd) waits;
     uint64_t swept_ns;

@@ -14,7 +14,7 @@ import pytest
 from support.live import Talker, without_capabilities
 from support.rust import PROFILES, cargo_program, marked_lines, rustc_program
 from support.tools import SYMTRAIL, TIMEOUT, need, run, symtrail
-from support.tracing import named, need_uprobes, own_counts, polls, trace, walk
+from support.tracing import Tracer, code_of, named, need_uprobes, own_counts, polls, trace, walk
 
 any_profile = pytest.mark.parametrize("profile", PROFILES)
 
@@ -34,34 +34,6 @@ def running(*command):
     with Talker(*command) as target:
         assert target.child.stdout.readline() == "ready\n"
         yield target
-
-
-class Tracer(Talker):
-    """One that has set its probes, which its first snapshot shows."""
-
-    def __init__(self, *flags):
-        need_uprobes()
-        super().__init__(SYMTRAIL, "async", "trace", "--format=json", "--interval=0.05", *flags)
-        self.first = self.next()
-
-    def next(self):
-        line = self.child.stdout.readline()
-        assert line, self.errors()
-        return json.loads(line)
-
-    def last(self, number=signal.SIGINT):
-        self.child.send_signal(number)
-        return json.loads(self.child.stdout.readlines()[-1])
-
-
-def code_of(pid):
-    """The process's own code, as it is in memory."""
-    program = os.readlink(f"/proc/{pid}/exe")
-    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    (span,) = [line.split()[0] for line in lines if " r-xp " in line and line.endswith(program)]
-    start, end = (int(number, 16) for number in span.split("-"))
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return os.pread(memory.fileno(), end - start, start)
 
 
 @any_profile

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import calls, cores, crash_logs, difftest, profiles, profiling, riscv, rust
+from support import calls, cores, crash_logs, difftest, profiles, profiling, riscv, rust, tracing
 from support.futures import hung
 from support.promises import FOLDER, hold, objects
 from support.tools import BUILD, PROGRAMS, TIMEOUT, need, run, symtrail
@@ -193,6 +193,12 @@ def test_async_tree():
         with hung(rust.service_program(name), scene) as process:
             lines += lines_of("async tree", "--pid", process.pid)
     hold_keys("async tree", lines)
+
+
+def test_async_summary():
+    need("cargo")
+    snapshots, _ = tracing.trace("--wakes", rust.cargo_program("timed"), "relay")
+    hold_keys("async trace summary", [snapshots[-1]["summary"]])
 
 
 def test_async_trace():

@@ -16,6 +16,7 @@ const char *st_async_state_name(const struct st_async_node *node)
         [ST_STATE_SUSPENDED] = "suspended", [ST_STATE_RUNNING] = "running",
         [ST_STATE_RETURNED] = "returned",   [ST_STATE_PANICKED] = "panicked",
         [ST_STATE_DROPPED] = "dropped",     [ST_STATE_CORRUPT] = "corrupt",
+        [ST_STATE_ENDED] = "ended",
     };
     return names[node->state];
 }
@@ -200,7 +201,10 @@ void st_async_put_figures(struct st_buffer *out, const struct st_async_row *row)
             st_put(out, " to ");
         }
         st_put_counted(out, row->most_polls, is_async ? "poll" : "call");
-        st_put(out, row->members > 1 ? " each" : row->node->instances > 1 ? " in all" : "");
+        bool is_sum = row->node->instances > 1;
+        st_put(out, row->members > 1 ? (is_sum ? " in each sum" : " each")
+                    : is_sum         ? " in all"
+                                     : "");
     } else if (row->highest_cid) {
         st_put(out, ", polls unknown");
     }

@@ -13,7 +13,7 @@ static int compare_tasks(const void *left, const void *right)
 
 static void note_missing_data(struct st_snapshot *self, const struct st_rust_index *index)
 {
-    if (index->untyped_polls.count > 0) {
+    if (index->has_untyped_tasks) {
         st_async_tree_add_finding(self->tree,
                                   "%s has no types in its debug data, so its tasks have only their "
                                   "names. Set `debug = true` in Cargo.toml to see what they await.",
@@ -47,8 +47,6 @@ void st_add_untyped_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
     ST_VEC_EACH (task, &tasks) {
         struct st_async_node node = {
             .name = task->name,
-            .file = st_text_chars(task->place.path),
-            .line = task->place.line,
             .state = task->is_running ? ST_STATE_RUNNING : ST_STATE_PENDING,
             .task_state = task->is_running ? ST_TASK_STATE_RUNNING
                           : task->is_woken ? ST_TASK_STATE_WOKEN

@@ -207,7 +207,9 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
         instance->is_end_unseen = !instance->coverage.leaves;
         instance->started_ns = instance->suspended_ns = 0; /* it has ended at some time before */
         st_instance_table_finish(instances, instance,
-                                 has_returned ? ST_STATE_RETURNED : ST_STATE_DROPPED);
+                                 has_returned                 ? ST_STATE_RETURNED
+                                 : instance->coverage.is_thin ? ST_STATE_ENDED
+                                                              : ST_STATE_DROPPED);
         instance = NULL;
     }
     if (!instance && stack->count == 0 && !st_plan_is_root(plan, function)) {

@@ -2,17 +2,20 @@
 //!
 //! crowd TASKS MIB  so many tasks, spread over so large a heap, while others come and go
 //! requests         requests that wait at two awaits and compute, until the input ends
+//! spin             one task is polled without rest, and blocks from one line of input to the next
 //! relay            one task wakes another a few times, and then the program ends
 
 use std::hint::black_box;
 use std::io::{stdin, BufRead};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{channel, Receiver, Sender};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 static ASLEEP: AtomicUsize = AtomicUsize::new(0);
+static BLOCKS: AtomicBool = AtomicBool::new(false);
+static ENDS: AtomicBool = AtomicBool::new(false);
 static LONGEST_GAP_US: AtomicU64 = AtomicU64::new(0);
 static IN_DATABASE_US: AtomicU64 = AtomicU64::new(0);
 static IN_CACHE_US: AtomicU64 = AtomicU64::new(0);
@@ -139,10 +142,38 @@ async fn relay() {
     timeout(Duration::from_millis(30), forgotten()).await.unwrap_err();
 }
 
+async fn spinner() {
+    let mut polls = 1u64;
+    while !ENDS.load(SeqCst) {
+        if BLOCKS.load(SeqCst) {
+            println!("blocked");
+            while BLOCKS.load(SeqCst) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            println!("free");
+        }
+        std::thread::sleep(Duration::from_micros(20));
+        yield_now().await;
+        polls += 1;
+    }
+    println!("polls spinner {polls}");
+}
+
+async fn spin() {
+    let task = tokio::spawn(spinner());
+    println!("ready");
+    std::thread::spawn(|| {
+        stdin().lock().lines().for_each(|_| _ = BLOCKS.fetch_xor(true, SeqCst));
+        ENDS.store(true, SeqCst);
+    });
+    task.await.unwrap();
+}
+
 async fn play(arguments: Vec<String>) {
     match arguments[1].as_str() {
         "crowd" => crowd(arguments[2].parse().unwrap(), arguments[3].parse().unwrap()).await,
         "requests" => requests().await,
+        "spin" => spin().await,
         _ => relay().await,
     }
 }
