@@ -36,7 +36,7 @@ set_target_properties(symtrail_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 # What the commands are made of.
-symtrail_sources(tool_sources print target rust profile_data tools)
+symtrail_sources(tool_sources print target rust frames profile_data tools)
 list(FILTER tool_sources EXCLUDE REGEX "/(bpf|runtime|plugin|reference)/[^/]*$")
 add_library(symtrail_tools STATIC ${tool_sources} src/base/must.c)
 target_link_libraries(symtrail_tools PUBLIC symtrail_flags symtrail_static)

@@ -98,6 +98,16 @@ static uint64_t status_field(struct st_slice text, const char *label, uint64_t v
     return value;
 }
 
+uint64_t st_procfs_inner_tid(const struct st_procfs *process, uint64_t tid)
+{
+    char name[ST_PROCFS_PATH_SIZE];
+    ST_AUTO_FREE st_bytes text = {0};
+    snprintf(name, sizeof name, "task/%u/status", (unsigned)tid);
+    return process->inner_pid != process->pid && read_entry(process, name, &text)
+               ? status_field(slice_of_bytes(&text), "NSpid:", tid)
+               : tid;
+}
+
 static bool explain(const struct st_procfs *process, struct st_error *err)
 {
     if (errno == ENOENT || errno == ESRCH) {

@@ -54,6 +54,9 @@ bool st_procfs_build_id(struct st_procfs *process, const struct st_mapping *mapp
 struct st_file *st_procfs_open_mapped(struct st_procfs *process, const struct st_mapping *mapping,
                                       bool map, struct st_error *err);
 
+/* What the process calls one of its threads, in its own pid namespace. */
+uint64_t st_procfs_inner_tid(const struct st_procfs *process, uint64_t tid);
+
 /* The path of an entry in the folder of one of the process's living threads. Returns `path`. */
 const char *st_procfs_path(const struct st_procfs *process, const char *name,
                            char path[ST_PROCFS_PATH_SIZE]);

@@ -194,7 +194,8 @@ static struct st_rust_field member_of(struct st_rust_value value, member_names n
 
 /* These print a class of the standard library, and are false if it has another layout. */
 
-/* clang only declares libstdc++'s, so there its content must show that it is a pointer and a size. */
+/* clang may only declare libstdc++'s, and then its content must show that it is a pointer and a
+ * size. */
 static bool put_declared_string(struct st_value_printer *self, struct st_rust_value value)
 {
     struct st_memory_cache *memory = &self->reader->memory;
@@ -208,25 +209,50 @@ static bool put_declared_string(struct st_value_printer *self, struct st_rust_va
            put_characters(self, "", text, length, false);
 }
 
+/* In libc++, the low bit tells a capacity, a size and a pointer from a size and the text itself. */
+static bool put_llvm_string(struct st_value_printer *self, struct st_rust_value value)
+{
+    uint64_t word = value.type->index->word_size;
+    struct st_rust_field text = member_of(value, (member_names){"__data_", ""}, ST_RUST_POINTER);
+    uint64_t first;
+    uint64_t length;
+    uint64_t addr;
+    if (!text.type || text.offset != 2 * word) {
+        return false;
+    }
+    if (!read_word(self, value, 0, &first)) {
+        return true;
+    }
+
+    if (!(first & 1)) {
+        length = (uint8_t)first >> 1;
+        put_sized_text(self, value.addr + 1, length < 3 * word ? length : LONGEST_STRING);
+    } else if (read_word(self, value, word, &length) &&
+               read_word(self, value, text.offset, &addr)) {
+        put_sized_text(self, addr, length);
+    }
+    return true;
+}
+
 static bool put_string(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     (void)depth;
-    if (value.type->c_role == ST_C_INCOMPLETE) {
-        return put_declared_string(self, value);
-    }
-
     bool is_view = st_slice_starts(value.type->name, "basic_string_view");
-    member_names texts = {is_view ? "_M_str" : "_M_p", is_view ? "__data_" : "_M_p"};
+    member_names texts = {is_view ? "_M_str" : "_M_p", is_view ? "__data_" : ""};
     member_names sizes = {is_view ? "_M_len" : "_M_string_length", "__size_"};
     struct st_rust_field text = member_of(value, texts, ST_RUST_POINTER);
     struct st_rust_field size = member_of(value, sizes, ST_RUST_UNSIGNED);
+    if (!text.type || !size.type) {
+        return !is_view && (put_llvm_string(self, value) || put_declared_string(self, value));
+    }
+
     uint64_t addr;
     uint64_t length;
-    if (text.type && size.type && read_word(self, value, text.offset, &addr) &&
+    if (read_word(self, value, text.offset, &addr) &&
         read_word(self, value, size.offset, &length)) {
         put_sized_text(self, addr, length);
     }
-    return text.type && size.type;
+    return true;
 }
 
 static bool put_vector(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
@@ -276,8 +302,10 @@ static const struct {
     const char *prefix;
     bool (*put)(struct st_value_printer *self, struct st_rust_value value, unsigned depth);
 } standard_classes[] = {
-    {"basic_string<char,", put_string}, {"basic_string_view<char,", put_string},
-    {"vector<", put_vector},            {"unique_ptr<", put_smart_pointer},
+    {"basic_string<char,", put_string},
+    {"basic_string_view<char,", put_string},
+    {"vector<", put_vector},
+    {"unique_ptr<", put_smart_pointer},
     {"shared_ptr<", put_smart_pointer},
 };
 

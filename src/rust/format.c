@@ -86,7 +86,7 @@ static void put_float(struct st_value_printer *self, uint64_t bits, uint64_t siz
 }
 
 void st_print_integer(struct st_value_printer *self, unsigned __int128 number, uint64_t size,
-                        bool is_signed)
+                      bool is_signed)
 {
     if (is_signed && (number >> (8 * size - 1) & 1)) {
         st_put_char(self->out, '-');
@@ -117,7 +117,7 @@ void st_print_scalar(struct st_value_printer *self, struct st_rust_value value)
     uint64_t low = st_load64(bytes, false);
     if (kind == ST_RUST_SIGNED || kind == ST_RUST_UNSIGNED) {
         st_print_integer(self, (unsigned __int128)st_load64(bytes + 8, false) << 64 | low, size,
-                    kind == ST_RUST_SIGNED);
+                         kind == ST_RUST_SIGNED);
     } else if (kind == ST_RUST_BOOL && low <= 1) {
         st_put(self->out, low ? "true" : "false");
     } else if (kind == ST_RUST_CHAR && low <= ST_LAST_CHARACTER) {
@@ -222,7 +222,8 @@ static void put_fields(struct st_value_printer *self, struct st_slice name,
             put_slice(self, member->name);
             st_put(self->out, ": ");
         }
-        st_print_value(self, (struct st_rust_value){member->type, addr + member->offset}, depth + 1);
+        st_print_value(self, (struct st_rust_value){member->type, addr + member->offset},
+                       depth + 1);
     }
     st_put(self->out, has_names ? " }" : ")");
 }
@@ -269,7 +270,8 @@ static void put_struct(struct st_value_printer *self, struct st_rust_value value
     } else if (table.type) {
         st_print_value(self, (struct st_rust_value){table.type, value.addr + table.offset}, depth);
     } else if (only_wraps(type)) {
-        st_print_value(self, (struct st_rust_value){first->type, value.addr + first->offset}, depth);
+        st_print_value(self, (struct st_rust_value){first->type, value.addr + first->offset},
+                       depth);
     } else {
         put_fields(self, type->name, &type->members, value.addr, depth);
     }
@@ -278,7 +280,8 @@ static void put_struct(struct st_value_printer *self, struct st_rust_value value
 void st_print_value(struct st_value_printer *self, struct st_rust_value value, unsigned depth)
 {
     struct st_rust_type *type = value.type;
-    bool is_gap = type->size > 0 && st_value_gap_size(self->reader, value.addr, type->size) == type->size;
+    bool is_gap =
+        type->size > 0 && st_value_gap_size(self->reader, value.addr, type->size) == type->size;
     if (is_gap) {
         st_print_fault(self, ST_FAULT_OPTIMIZED_OUT);
     } else if (++self->steps > MOST_STEPS || type->kind == ST_RUST_OPAQUE) {

@@ -48,6 +48,10 @@ struct st_target {
 struct st_target *st_target_open_core(struct symtrail *symbolizer, const char *path,
                                       const char *exe, struct st_error *err);
 
+/* The same for a minidump of Linux or Android. Its `core` has what the dump holds. */
+struct st_target *st_target_open_minidump(struct symtrail *symbolizer, const char *path,
+                                          const char *exe, struct st_error *err);
+
 /* A process on this machine. It is stopped with ptrace, unless a `debugger` holds it already. */
 struct st_target *st_target_open_process(struct symtrail *symbolizer, pid_t pid,
                                          struct st_target *debugger, struct st_error *err);

@@ -24,7 +24,7 @@ ST_INLINE void *st_allocated(void *memory)
 
 /* A table has entries, each for a run of code. Any thread may call these functions. */
 struct st_rule_source {
-    /* Opens the table of an ELF module, in the module's arena. *count is 0 if there is none. */
+    /* Opens a module's table, in its arena. *count is 0 if there is none. */
     const void *(*open)(struct st_module *module, uint32_t *count);
 
     /* Finds the last entry that starts at or below an address. */
@@ -33,11 +33,14 @@ struct st_rule_source {
     /* Fills *row with that entry's rules, for a run of code that has this address. */
     enum st_row_status (*compile)(const void *table, uint32_t number, uint64_t elf_addr,
                                   struct st_row *row);
+
+    bool is_for_symbol_files; /* the modules that are not ELF, and no others */
 };
 
 extern const struct st_rule_source st_eh_frame_source;
 extern const struct st_rule_source st_debug_frame_source;
 extern const struct st_rule_source st_exidx_source;
+extern const struct st_rule_source st_breakpad_source;
 
 /* The content of a section of `elf`, or NULL if that is absent or empty, or after a warning. */
 struct st_lazy_section *st_rule_section(struct st_module *module, struct st_elf *elf,

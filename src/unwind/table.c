@@ -10,6 +10,7 @@ static const struct st_rule_source *const sources[] = {
     &st_eh_frame_source,
     &st_debug_frame_source,
     &st_exidx_source,
+    &st_breakpad_source,
 };
 
 static_assert(ST_COUNT(sources) <= ST_MAX_RULE_SOURCES, "a module has room for each source");
@@ -46,8 +47,8 @@ static struct st_unwind_table *table_of(struct st_module *module)
     if (!made) {
         return NULL;
     }
-    made->has_code = st_elf_has_code(module->elf);
-    made->go = open_go_table(module);
+    made->has_code = module->elf && st_elf_has_code(module->elf);
+    made->go = module->elf ? open_go_table(module) : NULL;
     if (st_memory_failures() != failures) {
         return NULL;
     }
@@ -68,7 +69,9 @@ static const struct st_opened_source *source_of(struct st_module *module,
         return NULL;
     }
     made->source = sources[index];
-    made->table = made->source->open(module, &made->count);
+    if (made->source->is_for_symbol_files == !module->elf) {
+        made->table = made->source->open(module, &made->count);
+    }
     made->rows =
         st_allocated(st_arena_reserve(&module->arena, (made->count + 1) * sizeof *made->rows));
     if (st_memory_failures() != failures) {
@@ -156,10 +159,6 @@ enum st_row_status st_module_search_row(struct st_module *module, uint64_t elf_a
                                         const struct st_row **row)
 {
     *row = NULL;
-    if (!module->elf) {
-        return ST_ROW_NONE;
-    }
-
     struct st_unwind_table *table = table_of(module);
     if (!table) {
         return ST_ROW_DAMAGED;

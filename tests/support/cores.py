@@ -110,12 +110,23 @@ def crashed_thread(crash):
     return thread
 
 
+def on_stack(thread):
+    """Its frames, with those that a recursion repeats, and without those of tail calls."""
+    frames = []
+    for frame in thread["stack"]:
+        if "repeats" in frame:
+            frames += frames[-frame["period"] :] * (frame["repeats"] // frame["period"])
+        else:
+            frames.append(frame)
+    return [frame for frame in frames if not frame.get("tail_call")]
+
+
 def addresses(thread):
-    return [int(frame["address"], 16) for frame in thread["stack"]]
+    return [int(frame["address"], 16) for frame in on_stack(thread)]
 
 
 def own_functions(thread, source="dies.c"):
-    levels = (level for frame in thread["stack"] for level in frame["frames"])
+    levels = (level for frame in on_stack(thread) for level in frame["frames"])
     return [level["function"] for level in levels if (level["file"] or "").endswith(source)]
 
 
@@ -132,6 +143,6 @@ def assert_same_as_gdb(crash, stacks):
     for thread in crash["threads"]:
         theirs = stacks[thread["tid"]]
         assert addresses(thread) == [pc for pc, _ in theirs]
-        for frame, (_, levels) in zip(thread["stack"], theirs, strict=True):
+        for frame, (_, levels) in zip(on_stack(thread), theirs, strict=True):
             if own_functions({"stack": [frame]}):
                 assert [[level["function"], level["line"]] for level in frame["frames"]] == levels

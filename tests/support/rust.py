@@ -116,6 +116,20 @@ def cargo_program(name, profile="debug", feature=None):
     return program
 
 
+def breakpad_library():
+    """A library for LD_PRELOAD, with which Google's Breakpad writes a minidump of a crash."""
+    source = ROOT / "tests" / "programs" / "breakpad"
+    files = {place: (source / place).read_text() for place in ("Cargo.toml", "src/lib.rs")}
+    library = _home(files) / "libbreakpad_preload.so"
+    with _locked("breakpad"):
+        if not library.exists():
+            project = CACHE / "breakpad"
+            _write(project, files)
+            _run("cargo", "build", "--target-dir=target", cwd=project)
+            _keep(project / "target/debug" / library.name, library)
+    return library
+
+
 def service_program(name, profile="debug", tokio=None):
     """The path of a program of tests/programs/services, perhaps on an older version of tokio."""
     manifest = (SERVICES / "Cargo.toml").read_text()

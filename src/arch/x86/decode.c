@@ -94,6 +94,7 @@ static char read_opcode(struct st_cursor *in, struct st_x86_fields *fields)
         fields->is_short |= byte == 0x66;
         fields->has_f3 |= byte == 0xf3;
         fields->has_short_address |= byte == 0x67;
+        fields->has_segment |= byte == 0x64 || byte == 0x65;
         fields->rex = byte >> 4 == 4 ? byte : 0;
         byte = st_read_u8(in);
     }
@@ -130,7 +131,9 @@ static void read_operand(struct st_cursor *in, struct st_x86_fields *fields)
     if (fields->is_memory && base == 4) {
         uint8_t sib = st_read_u8(in);
         base = sib & 7;
-        fields->has_index = (sib >> 3 & 7) != 4 || (fields->rex & ST_X86_REX_X);
+        fields->index = (uint8_t)((sib >> 3 & 7) + (fields->rex & ST_X86_REX_X ? 8U : 0));
+        fields->scale = sib >> 6;
+        fields->has_index = fields->index != 4;
     }
     bool has_base = mode != 0 || base != 5;
     fields->base =

@@ -28,6 +28,7 @@ struct st_x86_fields {
     bool is_short; /* 0x66 */
     bool has_f3;
     bool has_short_address;
+    bool has_segment; /* fs or gs */
     uint8_t rex;
     unsigned opcode;
     uint8_t extension; /* ModRM's middle bits */
@@ -36,6 +37,8 @@ struct st_x86_fields {
     bool is_relative;
     bool has_index;
     uint8_t base; /* or the operand itself, if that is not in memory */
+    uint8_t index;
+    uint8_t scale; /* as a shift */
     int32_t displacement;
     int64_t immediate;
 };

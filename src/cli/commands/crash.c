@@ -13,6 +13,7 @@
 struct crash_args {
     const char *program;
     const char *group_rules;
+    bool locals;
     struct st_source_flags sources;
 };
 
@@ -23,6 +24,8 @@ static const struct st_option options[] = {
      .is_input = true},
     {"group-rules", 0, "FILE", "your own rules for which crashes are the same",
      ST_STRING(group_rules), .is_input = true},
+    {"locals", 0, NULL, "also show each frame's local variables, for a core or a minidump",
+     ST_SWITCH(locals)},
     {ST_GROUP(sources, st_source_options)},
     {"format", 0, "NAME", "json is one object a crash, and html is one page",
      ST_FORMAT(st_crash_styles)},
@@ -171,6 +174,7 @@ static bool run(struct st_cli *cli)
     struct st_crash_run crashes = {
         .inputs = &inputs,
         .program = args.program,
+        .wants_locals = args.locals,
         .sources = &sources,
         .group_rules = args.group_rules ? &rules : NULL,
         .style = (enum st_crash_style)cli->format,

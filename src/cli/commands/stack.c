@@ -5,8 +5,17 @@
 #include "tools/crash/output/print.h"
 #include "tools/crash/stacks.h"
 
+struct stack_args {
+    bool locals;
+    struct st_source_flags sources;
+};
+
+#define ST_OPTIONS_TYPE struct stack_args
+
 static const struct st_option options[] = {
-    {ST_ROWS(st_source_options)},
+    {"locals", 0, NULL, "also show local variables, and all that pointers lead to",
+     ST_SWITCH(locals)},
+    {ST_GROUP(sources, st_source_options)},
     {"format", 0, "NAME", "", ST_FORMAT(st_crash_styles)},
     {ST_COMMON(st_common_options)},
     {0},
@@ -14,8 +23,8 @@ static const struct st_option options[] = {
 
 static bool run(struct st_cli *cli)
 {
-    struct st_source_flags flags = {0};
-    if (!st_cli_parse(cli, &flags)) {
+    struct stack_args args = {0};
+    if (!st_cli_parse(cli, &args)) {
         return false;
     }
     if (cli->operand_count != 1) {
@@ -23,7 +32,7 @@ static bool run(struct st_cli *cli)
     }
 
     uint64_t pid;
-    struct st_source_options sources = st_cli_sources(cli, &flags);
+    struct st_source_options sources = st_cli_sources(cli, &args.sources);
     if (!st_cli_number(cli, "PID", cli->operands[0], 1, INT32_MAX, &pid) ||
         !st_cli_open_symbolizer(cli) || !st_cli_open_output(cli)) {
         return false;
@@ -31,6 +40,7 @@ static bool run(struct st_cli *cli)
 
     ST_CLEANUP(st_crash_free) struct st_crash crash;
     st_crash_init(&crash, cli->operands[0], "process");
+    crash.has_locals = args.locals;
     return st_crash_read_process(cli->symbolizer, (pid_t)pid, &crash, &cli->err) &&
            st_crash_print(&crash, (enum st_crash_style)cli->format, &sources, cli->output.fd,
                           &cli->symbolizer->settings.warner, &cli->err) &&
@@ -41,8 +51,10 @@ const struct st_command st_command_stack = {
     .name = "stack",
     .summary = "the stacks of all threads of a running process",
     .usage = "[FLAGS] PID",
-    .description = "Prints the stack of each thread of a running process. A thread is stopped only "
-                   "while its stack is copied.",
+    .description =
+        "Prints the stack of each thread of a running process, with its arguments and "
+        "the lock that it waits for. A thread is stopped only while its stack is copied. "
+        "For --locals, and to prove a deadlock, all are then stopped once more.",
     .examples = "symtrail stack $(pidof app)",
     .options = options,
     .run = run,

@@ -385,20 +385,10 @@ static bool parse_record(struct breakpad_parser *parser, struct st_slice line, s
     return !is_module_record(line) || st_fail(err, "a second MODULE; a file holds one");
 }
 
-static bool parse_records(struct breakpad_parser *parser, struct st_lines *lines,
-                          struct st_error *err)
+static bool take_record(void *context, struct st_slice line, struct st_error *err)
 {
-    for (;;) {
-        struct st_slice line;
-        enum st_line_status status = st_lines_next_plain(lines, &line, err);
-        if (status == ST_LINE_END || status == ST_LINE_FAILED) {
-            return status == ST_LINE_END;
-        }
-        bool ok = status == ST_LINE && parse_record(parser, st_slice_trim(line), err);
-        if (!ok || parser->out_of_memory) {
-            return ok ? st_fail_memory(err) : st_fail_in(err, "line %" PRIu64, lines->number);
-        }
-    }
+    struct breakpad_parser *parser = context;
+    return parse_record(parser, line, err) && (!parser->out_of_memory || st_fail_memory(err));
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -456,6 +446,23 @@ static bool read_on(void *context, void *to, size_t size, size_t *produced, stru
     return st_file_read(self->file, self->offset - *produced, to, *produced, err);
 }
 
+bool st_breakpad_each_record(const struct st_file *file, st_breakpad_visitor *visit, void *context,
+                             struct st_error *err)
+{
+    ST_CLEANUP(st_lines_free) struct st_lines lines;
+    st_lines_init_from(&lines, (struct st_byte_source){read_on, &(struct breakpad_input){file, 0}});
+    for (;;) {
+        struct st_slice line;
+        enum st_line_status status = st_lines_next_plain(&lines, &line, err);
+        if (status == ST_LINE_END || status == ST_LINE_FAILED) {
+            return status == ST_LINE_END;
+        }
+        if (status != ST_LINE || !visit(context, st_slice_trim(line), err)) {
+            return err->code != ENOMEM && st_fail_in(err, "line %" PRIu64, lines.number);
+        }
+    }
+}
+
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err)
 {
@@ -464,10 +471,8 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
     breakpad->function_list.close = free_records;
 
     struct breakpad_parser parser = {.self = breakpad};
-    ST_CLEANUP(st_lines_free) struct st_lines lines;
-    st_lines_init_from(&lines, (struct st_byte_source){read_on, &(struct breakpad_input){file, 0}});
     st_put_char(&breakpad->strings, '\0');
-    bool ok = parse_records(&parser, &lines, err);
+    bool ok = st_breakpad_each_record(file, take_record, &parser, err);
     start_body(&parser);
     if (!ok || parser.out_of_memory || breakpad->strings.failed) {
         return ok && st_fail_memory(err);

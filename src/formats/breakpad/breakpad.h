@@ -47,6 +47,13 @@ bool st_breakpad_has_magic(const uint8_t *bytes, size_t size);
 /* Whether an INFO CODE_ID record follows it there. */
 bool st_breakpad_build_id(const uint8_t *bytes, size_t size, struct st_build_id *id);
 
-/* Reads all records. Call st_function_list_init first. Errors name the line. */
+typedef bool st_breakpad_visitor(void *context, struct st_slice record, struct st_error *err);
+
+/* Visits each line, without the blanks around it, until one fails. Errors name the line. */
+bool st_breakpad_each_record(const struct st_file *file, st_breakpad_visitor *visit, void *context,
+                             struct st_error *err);
+
+/* Reads all records but the STACK ones, for which there is cfi.h. Call st_function_list_init first.
+ * Errors name the line. */
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err);

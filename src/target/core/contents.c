@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/must.h"
 #include "base/path.h"
-#include "target/core/core.h"
+#include "target/minidump/minidump.h"
 
 #define PAGE 4096
 #define STEP (16 * PAGE)
@@ -112,12 +112,33 @@ static bool read_step(struct core_expansion *self, size_t *size, struct st_error
     return true;
 }
 
+/* A minidump's header does not tell its size. */
+static bool expand_minidump(struct core_expansion *self, size_t size, struct st_error *err)
+{
+    if (!open_scratch(self, err)) {
+        return false;
+    }
+    while (size > 0) {
+        if (self->size + size > ST_MAX_EXPANDED_MINIDUMP_MIB * ST_MIB) {
+            return st_fail_as(err, EFBIG, "a minidump that expands past the limit of %d MiB",
+                              ST_MAX_EXPANDED_MINIDUMP_MIB);
+        }
+        if (!store(self, size, err) || !read_step(self, &size, err)) {
+            return false;
+        }
+    }
+    return ftruncate(self->fd, (off_t)self->size) == 0 || st_fail_errno(err, "cannot expand it");
+}
+
 static bool expand(struct core_expansion *self, const char *path, const struct st_warner *warner,
                    struct st_error *err)
 {
     size_t size;
     if (!read_step(self, &size, err)) {
         return false;
+    }
+    if (st_is_minidump(self->bytes, size)) {
+        return expand_minidump(self, size, err);
     }
     if (!st_is_core(self->bytes, size)) {
         return st_fail_as(err, ENOEXEC, "compressed, but not a core");

@@ -10,6 +10,7 @@
 #include "io/file.h"
 
 #define ST_MAX_EXPANDED_CORE_GIB 256
+#define ST_MAX_EXPANDED_MINIDUMP_MIB 512
 
 /* Fails unless we can unwind the processes of the machine in this header. */
 bool st_core_check_machine(const struct st_elf *elf, struct st_error *err);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "arch/linux.h"
 #include "base/must.h"
 #include "base/sort.h"
 #include "formats/elf/notes.h"
@@ -10,6 +11,8 @@
 
 /* The kernel dumps this much of each mapped ELF file, for the sake of its build id. */
 #define HEADER_PAGE 4096
+
+#define PENDING_SIGNALS_OFFSET 16 /* in struct elf_prstatus; the blocked ones follow */
 
 static const struct st_elf_segment *segment_at(const struct st_core *core, uint64_t runtime_addr)
 {
@@ -39,7 +42,8 @@ enum st_memory_status st_core_read(const struct st_core *core, uint64_t runtime_
         uint64_t address = runtime_addr + done;
         const struct st_elf_segment *segment = segment_at(core, address);
         if (!segment) {
-            return st_core_mapping_at(core, address) ? ST_MEMORY_NOT_SAVED : ST_MEMORY_UNMAPPED;
+            bool may_be_mapped = !core->has_all_mappings || st_core_mapping_at(core, address);
+            return may_be_mapped ? ST_MEMORY_NOT_SAVED : ST_MEMORY_UNMAPPED;
         }
         uint64_t skipped = address - segment->elf_addr;
         if (skipped >= segment->file_size) {
@@ -125,7 +129,17 @@ static bool read_status(struct st_core *core, struct st_cursor note, struct st_e
     if (core->threads.count == 0 && number != SIGSTOP) {
         core->signal.number = number;
     }
-    return st_vec_push(&core->threads, thread) || st_fail_memory(err);
+
+    unsigned word = core->arch->word_size;
+    unsigned slot = st_linux_abi_of(core->arch)->thread_pointer_slot;
+    struct st_cursor blocked = at_offset(note, PENDING_SIGNALS_OFFSET + word);
+    struct st_cursor pointer = at_offset(note, layout->status_registers + slot * word);
+    struct st_thread_extras extras = {
+        .thread_pointer = slot ? read_word(core, &pointer) : 0,
+        .blocked_signals = read_word(core, &blocked),
+    };
+    return (st_vec_push(&core->threads, thread) && st_vec_push(&core->thread_extras, extras)) ||
+           st_fail_memory(err);
 }
 
 static void read_text(struct st_cursor *in, char *to, size_t size)
@@ -199,12 +213,30 @@ static bool read_files(struct st_core *core, struct st_cursor in, struct st_erro
     return true;
 }
 
-static bool read_note(struct st_core *core, struct st_note *note, struct st_error *err)
+/* These notes follow the status of their thread. */
+static void read_thread_note(struct st_core *core, struct st_note *note)
 {
-    if (st_slice_is(note->owner, "LINUX") && note->type == core->arch->signature_note &&
-        core->arch->signature_note && core->threads.count > 0) {
+    const struct st_linux_abi *abi = st_linux_abi_of(core->arch);
+    struct st_thread_extras *extras = st_vec_last(&core->thread_extras);
+    if (st_slice_is(note->owner, "CORE") && note->type == NT_FPREGSET) {
+        extras->float_registers = at_offset(note->content, abi->floats_in_core);
+    }
+    if (!st_slice_is(note->owner, "LINUX") || note->type == 0) {
+        return;
+    }
+
+    if (note->type == core->arch->signature_note) {
         st_skip(&note->content, 8); /* the mask of data pointers */
         st_vec_last(&core->threads)->signature_mask = st_read_u64(&note->content);
+    } else if (note->type == abi->thread_pointer_note) {
+        extras->thread_pointer = read_word(core, &note->content);
+    }
+}
+
+static bool read_note(struct st_core *core, struct st_note *note, struct st_error *err)
+{
+    if (core->threads.count > 0) {
+        read_thread_note(core, note);
     }
     if (!st_slice_is(note->owner, "CORE")) {
         return true;
@@ -342,6 +374,7 @@ static bool read_core(struct st_core *core, struct st_error *err)
         return false;
     }
     core->arch = elf->arch;
+    core->has_all_mappings = true;
     bool ok = (elf->type == ET_CORE || st_fail(err, "an ELF file, but not a core")) &&
               st_core_check_machine(elf, err) && read_segments(core, elf, err) &&
               (make_mappings(core) || st_fail_memory(err));
@@ -370,6 +403,7 @@ void st_core_close(struct st_core *core)
 {
     if (core) {
         st_vec_free(&core->threads);
+        st_vec_free(&core->thread_extras);
         st_vec_free(&core->mappings);
         st_vec_free(&core->segments);
         st_file_close(core->file);

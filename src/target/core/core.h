@@ -32,6 +32,13 @@ struct st_auxv {
     uint64_t program_path; /* the address of the string that was given to execve */
 };
 
+/* What a core has of a thread besides its general registers. What is missing is zero. */
+struct st_thread_extras {
+    struct st_cursor float_registers; /* see arch/linux.h */
+    uint64_t thread_pointer;
+    uint64_t blocked_signals;
+};
+
 struct st_core {
     const struct st_arch *arch;
     uint64_t pid;
@@ -40,6 +47,7 @@ struct st_core {
     struct st_core_signal signal;
     struct st_auxv auxv;
     st_threads threads; /* at least one; the first took the signal. Cores do not name them. */
+    ST_VEC(struct st_thread_extras) thread_extras; /* one for each */
 
     /*
      * In ascending order, with build ids where the core has the files' headers. GDB does not record
@@ -47,6 +55,7 @@ struct st_core {
      */
     st_mappings mappings;
     bool names_files;
+    bool has_all_mappings;      /* with or without their names; a minidump may not */
     uint64_t missing_size;      /* of a truncated core */
     struct timespec written_at; /* the time of its file, which a copy may have made later */
 

@@ -16,7 +16,8 @@ struct st_crash_variable {
     const char *name;
     const char *type;
     const char *value;
-    uint32_t level; /* its function's place in the frame's inline chain, from the innermost */
+    uint32_t level;      /* its function's place in the frame's inline chain, from the innermost */
+    uint32_t first_line; /* of a local, which holds something else before it; or 0 */
     bool is_argument;
 };
 

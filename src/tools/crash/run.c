@@ -101,14 +101,17 @@ static void report_no_crash(struct input_reading *reading)
                        !is_filter(reading->input));
 }
 
-static bool read_core(struct input_reading *reading, const char *path, struct st_error *err)
+static bool read_core(struct input_reading *reading, const char *path, bool is_minidump,
+                      struct st_error *err)
 {
     const struct st_crash_run *run = reading->state->run;
     ST_CLEANUP(st_crash_free) struct st_crash crash;
     struct st_error why;
-    st_crash_init(&crash, reading->part->input, "core");
+    st_crash_init(&crash, reading->part->input, is_minidump ? "minidump" : "core");
+    crash.has_locals = run->wants_locals;
     crash.group_rules = reading->part->report->group_rules;
-    if (!st_crash_read_core(run->libraries->symbolizer, path, run->program, &crash, &why)) {
+    if (!(is_minidump ? st_crash_read_minidump : st_crash_read_core)(
+            run->libraries->symbolizer, path, run->program, &crash, &why)) {
         return st_fail_as(err, why.code, "%s", st_without_name(why.message, path));
     }
     put_heading(reading);
@@ -120,9 +123,10 @@ static bool read_core(struct input_reading *reading, const char *path, struct st
 static bool read_dump(struct input_reading *reading, const struct st_content *content,
                       struct st_error *err)
 {
+    bool is_minidump = content->kind == ST_CONTENT_MINIDUMP;
     if (content->is_whole_file) {
         return read_core(reading, is_filter(reading->input) ? "/dev/stdin" : reading->input->path,
-                         err);
+                         is_minidump, err);
     }
 
     const struct st_warner *warner = &reading->state->report.hints.warner;
@@ -132,7 +136,7 @@ static bool read_dump(struct input_reading *reading, const struct st_content *co
     }
     struct st_path path;
     st_path_format(&path, "/proc/self/fd/%d", fd);
-    bool ok = read_core(reading, path.text, err);
+    bool ok = read_core(reading, path.text, is_minidump, err);
     close(fd);
     return ok;
 }

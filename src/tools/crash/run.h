@@ -9,6 +9,7 @@ struct st_crash_run {
     const struct st_inputs *inputs;
     struct st_libraries *libraries;
     const char *program; /* the path of libraries->program, for cores */
+    bool wants_locals;
     enum st_crash_style style;
     const struct st_source_options *sources;
     const struct st_group_rules *group_rules; /* or NULL */

@@ -256,12 +256,12 @@ def test_coredump_is_a_stackcore_file(death, tmp_path):
 
 def test_coredump_with_names_and_registers(death, tmp_path):
     text = dump(tmp_path, death.program, death.core, "--symbol=1", "--reg=2").read_text()
-    assert named(text.replace(" ()", "").splitlines()) == death.levels()
+    assert named(re.sub(r" \(.*\) at ", " at ", text).replace(" ()", "").splitlines()) == death.levels()
     commands = ["-ex", "frame function main", "-ex", "info registers rbp rsp rip"]
     listing = run("gdb", *cores.GDB_FLAGS, *commands, death.program, death.core).stdout
     rbp, rsp, rip = re.findall(r"^r[bsi]p +(\w+)", listing, re.M)
     place = f"{SOURCE}:{death.levels()[-1][1]}"
-    assert f"#04 0x{int(rip, 16):016x} in main () at {place}\n" in text
+    assert f"#04 0x{int(rip, 16):016x} in main (argc=" in text
     assert f"{place}\n    rbp = {rbp}    rsp = {rsp}\n    rip = {rip}\n" in text
 
 

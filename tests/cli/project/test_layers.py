@@ -23,6 +23,7 @@ LIBRARY = [
 COMMANDS = [
     "print target",
     "rust profile_data",
+    "frames",
     "tools/symbolize tools/crash tools/profile tools/trace tools/async tools/inspect tools/compat",
     "cli",
 ]

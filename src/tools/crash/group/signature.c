@@ -30,7 +30,7 @@ static bool is_done(const struct function_walk *walk)
 
 static void go_to_frame(struct function_walk *walk, const struct st_crash_frame *frame)
 {
-    while (frame < walk->end && frame->is_guess) {
+    while (frame < walk->end && (frame->is_guess || frame->is_tail_call)) {
         frame++;
     }
     walk->at = (struct st_signature_part){frame, frame < walk->end ? &frame->result.frame : NULL};

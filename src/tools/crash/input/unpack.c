@@ -8,7 +8,7 @@
 #include "base/scan.h"
 #include "io/decoder.h"
 #include "io/lines.h"
-#include "target/core/core.h"
+#include "target/minidump/minidump.h"
 #include "tools/crash/input/archive.h"
 
 #define HEAD_SIZE (4 * ST_KIB)
@@ -273,6 +273,10 @@ static bool unpack_layer(struct packed_layer *layer, struct st_error *err)
     }
     if (st_is_core(head, layer->head.length)) {
         visit(layer, ST_CONTENT_CORE);
+        return true;
+    }
+    if (st_is_minidump(head, layer->head.length)) {
+        visit(layer, ST_CONTENT_MINIDUMP);
         return true;
     }
     if (st_is_archive(layer->head)) {

@@ -10,6 +10,7 @@
 enum st_content_kind {
     ST_CONTENT_TEXT,
     ST_CONTENT_CORE,
+    ST_CONTENT_MINIDUMP,
 };
 
 /* It lasts while it is visited. */

@@ -110,11 +110,11 @@ void st_report_crash(struct st_report_part *part, const struct st_crash *crash)
     part->crash_count++;
     st_hints_add(&report->hints, crash, 0);
     if (report->style == ST_CRASH_JSON) {
-        st_put_crash_json(&part->out, crash, false);
+        st_put_crash_json(&part->out, crash);
         st_put_char(&part->out, '\n');
     } else if (report->style == ST_CRASH_HTML) {
         struct st_buffer json = {0};
-        st_put_crash_json(&json, crash, true);
+        st_put_crash_json(&json, crash);
         put_page_record(&part->out, &json);
     } else {
         st_groups_add(&report->groups, crash, part->input_index);

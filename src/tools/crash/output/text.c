@@ -3,9 +3,11 @@
 #include "base/scan.h"
 #include "io/escape.h"
 #include "symbolize/result.h"
+#include "tools/crash/locks.h"
 #include "tools/crash/signals.h"
 
 #define FRAMES_WITH_SOURCE 12
+#define VARIABLES_WIDTH 96
 
 void st_put_log_text(struct st_buffer *out, struct st_slice text)
 {
@@ -26,7 +28,9 @@ void st_put_log_text(struct st_buffer *out, struct st_slice text)
     }
 }
 
-void st_put_crash_cause(struct st_buffer *out, const struct st_crash *crash, const char *opening)
+/* A message may have several lines. */
+static void put_cause(struct st_buffer *out, const struct st_crash *crash, const char *opening,
+                      const char *line_break)
 {
     const char *name = st_signal_name(crash->signal);
     if (name) {
@@ -36,8 +40,16 @@ void st_put_crash_cause(struct st_buffer *out, const struct st_crash *crash, con
     }
     if (crash->cause) {
         st_put(out, crash->signal ? ", " : opening);
-        st_put_printable(out, st_slice_of(crash->cause));
     }
+    for (struct st_slice rest = st_slice_of(crash->cause); rest.length > 0;) {
+        st_put_printable(out, st_scan_until(&rest, '\n'));
+        st_put(out, rest.length > 0 ? line_break : "");
+    }
+}
+
+void st_put_crash_cause(struct st_buffer *out, const struct st_crash *crash, const char *opening)
+{
+    put_cause(out, crash, opening, " ");
 }
 
 void st_put_function(struct st_buffer *out, const struct symtrail_result *result,
@@ -132,10 +144,56 @@ void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
     st_put_char(out, ']');
 }
 
+/* Whether the threads that are folded into this frame's have other values in its place. */
+static bool varies(const struct st_frame_layout *layout, const struct st_crash_frame *frame,
+                   size_t index)
+{
+    const struct st_thread_fold *fold = layout->fold;
+    for (size_t i = 1; fold && i < fold->count; i++) {
+        size_t place = (size_t)(frame - st_crash_frames(layout->crash, fold->threads[0]));
+        const struct st_crash_frame *other =
+            &st_crash_frames(layout->crash, fold->threads[i])[place];
+        if (strcmp(other->variables[index].value, frame->variables[index].value) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Arguments share their lines, and each local has one of its own. */
+static void put_variables(struct st_buffer *out, const struct st_frame_layout *layout,
+                          const struct st_crash_frame *frame, uint32_t level)
+{
+    size_t line_start = 0;
+    bool is_open = false;
+    for (size_t i = 0; i < frame->variable_count; i++) {
+        const struct st_crash_variable *variable = &frame->variables[i];
+        if (variable->level != level) {
+            continue;
+        }
+        const char *value = varies(layout, frame, i) ? "<varies>" : variable->value;
+        size_t width = out->bytes.count - line_start + strlen(variable->name) + strlen(value);
+        if (is_open && variable->is_argument && width < VARIABLES_WIDTH) {
+            st_put(out, ", ");
+        } else {
+            st_put(out, is_open ? "\n" : "");
+            line_start = out->bytes.count;
+            st_put(out, variable->is_argument ? "        " : "        local ");
+        }
+        st_put_printable(out, st_slice_of(variable->name));
+        st_put(out, " = ");
+        st_put_printable(out, st_slice_of(value));
+        is_open = variable->is_argument;
+        st_put(out, is_open ? "" : "\n");
+    }
+    st_put(out, is_open ? "\n" : "");
+}
+
 void st_put_frame_chain(struct st_buffer *out, const struct st_frame_layout *layout,
                         const struct st_crash_frame *frame)
 {
     const struct symtrail_result *result = &frame->result;
+    uint32_t level = 0;
     for (const struct symtrail_frame *at = &result->frame; at; at = at->caller) {
         if (at != &result->frame) {
             st_put_log_text(out, layout->prefix);
@@ -145,10 +203,14 @@ void st_put_frame_chain(struct st_buffer *out, const struct st_frame_layout *lay
         if (at == &result->frame) {
             st_put_module(out, result);
             st_put_refusal(out, layout->crash, frame);
+            st_put(out, frame->is_tail_call ? " [tail call]" : "");
         }
         st_put_char(out, '\n');
         if (layout->sources && at->file && at->line) {
             put_source(out, layout, frame, at);
+        }
+        if (frame->variable_count > 0) {
+            put_variables(out, layout, frame, level++);
         }
     }
 }
@@ -181,18 +243,42 @@ static void put_in_parentheses(struct st_buffer *out, const char *text)
     }
 }
 
-static void put_thread(struct st_buffer *out, const struct st_crash *crash,
-                       const struct st_crash_thread *thread, struct st_source_lines *sources)
+/* Threads of one name that follow each other are named together. */
+static void put_title(struct st_buffer *out, const struct st_thread_fold *fold)
 {
-    st_put(out, "\nThread");
-    if (thread->has_tid) {
-        st_put_char(out, ' ');
-        st_put_decimal(out, thread->tid);
+    const struct st_crash_thread *first = fold->threads[0];
+    st_put(out, fold->count > 1 ? "\nThreads" : "\nThread");
+    for (size_t i = 0; i < fold->count; i++) {
+        const struct st_crash_thread *thread = fold->threads[i];
+        const char *next_name = i + 1 < fold->count ? fold->threads[i + 1]->name : NULL;
+        if (thread->has_tid) {
+            st_put(out, i > 0 ? ", " : " ");
+            st_put_decimal(out, thread->tid);
+        }
+        if (!st_slice_equal(st_slice_of(thread->name), st_slice_of(next_name))) {
+            put_in_parentheses(out, thread->name);
+        }
     }
-    put_in_parentheses(out, thread->name);
-    put_in_parentheses(out, thread->role);
-    st_put(out, thread->crashed ? " crashed:\n" : ":\n");
+    put_in_parentheses(out, first->role);
+    if (fold->count > 1) {
+        st_put_format(out, ", %zu with this stack", fold->count);
+    }
+    st_put(out, first->crashed ? " crashed:\n" : ":\n");
 
+    if (first->waits_for.kind) {
+        ST_CLEANUP(st_buffer_free) struct st_buffer text = {0};
+        st_put_lock_wait(&text, &first->waits_for);
+        st_put(out, "    (");
+        st_put_printable(out, st_buffer_slice(&text));
+        st_put(out, ")\n");
+    }
+}
+
+static void put_thread(struct st_buffer *out, const struct st_crash *crash,
+                       const struct st_thread_fold *fold, struct st_source_lines *sources)
+{
+    const struct st_crash_thread *thread = fold->threads[0];
+    put_title(out, fold);
     for (size_t i = 0; i < thread->frame_count; i++) {
         struct st_repeat repeat = st_crash_repeat_at(crash, thread, i);
         if (repeat.length) {
@@ -205,6 +291,7 @@ static void put_thread(struct st_buffer *out, const struct st_crash *crash,
         size_t index = thread->first_frame + i;
         struct st_frame_layout layout = {
             .crash = crash,
+            .fold = fold,
             .sources = st_sources_for_frame(crash, thread, index, sources),
         };
         st_put_frame_text(out, &layout, i, &crash->frames.items[index]);
@@ -225,11 +312,16 @@ void st_put_crash_text(struct st_buffer *out, const struct st_crash *crash,
         st_put_decimal(out, crash->pid);
     }
     put_in_parentheses(out, crash->program);
-    st_put_crash_cause(out, crash, ": ");
+    put_cause(out, crash, ": ", "\n    ");
     st_put_char(out, '\n');
 
-    const struct st_crash_thread *primary = st_crash_primary_thread(crash);
-    for (size_t i = 0; i < crash->threads.count; i++) {
-        put_thread(out, crash, st_crash_thread_at(crash, primary, i), i == 0 ? sources : NULL);
+    ST_VEC_EACH (finding, &crash->findings) {
+        st_put_printable(out, st_slice_of(*finding));
+        st_put_char(out, '\n');
+    }
+
+    ST_CLEANUP(st_thread_folds_free) struct st_thread_folds folds = st_fold_threads(crash);
+    ST_VEC_EACH (fold, &folds.list) {
+        put_thread(out, crash, fold, fold == folds.list.items ? sources : NULL);
     }
 }

@@ -1,7 +1,7 @@
 /* Crashes as text for people. */
 #pragma once
 
-#include "tools/crash/model.h"
+#include "tools/crash/fold.h"
 #include "tools/crash/output/source_lines.h"
 
 /* Text from a log or a source file, as it is but for control characters other than tabs. */
@@ -23,8 +23,9 @@ void st_put_refusal(struct st_buffer *out, const struct st_crash *crash,
 
 struct st_frame_layout {
     const struct st_crash *crash;
-    struct st_slice prefix;          /* of each line */
-    struct st_source_lines *sources; /* NULL for no source lines */
+    const struct st_thread_fold *fold; /* that the frame stands for, or NULL */
+    struct st_slice prefix;            /* of each line */
+    struct st_source_lines *sources;   /* NULL for no source lines */
 };
 
 /* Source lines are for the top frames of the primary thread. */
@@ -35,6 +36,7 @@ struct st_source_lines *st_sources_for_frame(const struct st_crash *crash,
 /*
  *     #1  0x5500000013c9 in inner at /src/p.c:19:5 (app)
  *              19 | return *p;
+ *             p = 0x0
  *         inlined in outer at /src/p.c:23:12
  */
 void st_put_frame_text(struct st_buffer *out, const struct st_frame_layout *layout, uint64_t number,
