@@ -21,6 +21,7 @@ struct firefox_sample {
     uint64_t time_us;
     uint64_t weight;
     uint32_t stack;
+    bool is_running;
 };
 
 struct firefox_thread {
@@ -103,19 +104,22 @@ static void add_samples(struct firefox_writer *writer, const struct st_profile_s
                         struct st_sample_run run)
 {
     uint32_t stack = stack_of(writer, from);
+    bool is_running = from->state == ST_STATE_RUNNING;
     uint64_t untimed = from->count;
     for (const struct st_profile_sample *sample = run.first; sample < run.end; sample++) {
         uint64_t later = writer->profile->period_ns ? sample->count - 1 : 0;
         uint64_t end_us = sample->time_us + later * writer->profile->period_ns / 1000;
-        st_vec_add(&writer->thread.samples,
-                   (struct firefox_sample){sample->time_us, sample->count - later, stack});
+        st_vec_add(
+            &writer->thread.samples,
+            (struct firefox_sample){sample->time_us, sample->count - later, stack, is_running});
         if (later) {
-            st_vec_add(&writer->thread.samples, (struct firefox_sample){end_us, later, stack});
+            st_vec_add(&writer->thread.samples,
+                       (struct firefox_sample){end_us, later, stack, is_running});
         }
         untimed -= sample->count;
     }
     if (untimed) {
-        st_vec_add(&writer->thread.samples, (struct firefox_sample){0, untimed, stack});
+        st_vec_add(&writer->thread.samples, (struct firefox_sample){0, untimed, stack, is_running});
     }
 }
 
@@ -168,6 +172,8 @@ static void put_samples_and_stacks(struct firefox_writer *writer)
     PUT_COLUMN(json, "time", each, &thread->samples, st_json_fraction, (double)each->time_us / 1000,
                3);
     PUT_COLUMN(json, "weight", each, &thread->samples, st_json_number, each->weight);
+    PUT_COLUMN(json, "threadCPUDelta", each, &thread->samples, st_json_number,
+               each->is_running ? each->weight * writer->profile->period_ns / 1000 : 0);
     st_json_word(json, "weightType", "samples");
     st_json_end_object(json);
 
@@ -311,6 +317,11 @@ static void put_meta(struct st_json *json, const struct st_profile *profile)
     st_json_bool(json, "usesOnlyOneStackType", true);
     st_json_bool(json, "sourceCodeIsNotOnSearchfox", true);
     PUT_CONSTANTS(json, 0, "", "markerSchema");
+    st_json_object(json, "sampleUnits");
+    st_json_word(json, "time", "ms");
+    st_json_word(json, "eventDelay", "ms");
+    st_json_word(json, "threadCPUDelta", "\u00b5s");
+    st_json_end_object(json);
     put_categories(json);
     if (profile->notes.count > 0) {
         put_notes(json, profile);

@@ -27,6 +27,14 @@ static void spell_function(struct st_buffer *out, const struct st_shown_frame *f
     }
 }
 
+/* Each wait passes through the same functions of the kernel and of libc, which tell nothing. */
+static void spell_own_function(struct st_buffer *out, const struct st_shown_frame *frame)
+{
+    if (!frame->is_library) {
+        spell_function(out, frame);
+    }
+}
+
 /* Frames with no line all get the empty label. */
 static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame)
 {
@@ -106,11 +114,11 @@ static void put_section(struct st_buffer *out, struct st_label_totals *table,
 static void put_wall_time(struct st_buffer *out, const struct st_profile *profile)
 {
     ST_CLEANUP(st_label_totals_free) struct st_label_totals functions;
-    st_label_totals_build(&functions, profile, spell_function, NULL);
+    st_label_totals_build(&functions, profile, spell_own_function, NULL);
     st_put_longest_waits(out, profile);
-    put_section(out, &functions,
-                (struct summary_section){"Running or waiting, with all that they call", BY_TOTAL, 1,
-                                         FUNCTION_ROWS});
+    put_section(
+        out, &functions,
+        (struct summary_section){"Your functions, running or waiting", BY_TOTAL, 1, FUNCTION_ROWS});
 }
 
 static void put_processor_time(struct st_buffer *out, const struct st_profile *profile)

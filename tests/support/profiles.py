@@ -1,5 +1,6 @@
 """Profiles that are made by hand, and written by tests/internal/write_profile.c."""
 
+import json
 import os
 
 from support.tools import BUILD, run
@@ -69,3 +70,41 @@ def example():
     profile.stack(1, main, script, tiny)
     profile.stack(1000, main, unnamed, command="worker", pid=8)
     return profile
+
+
+def timed_example():
+    """JSON of ten seconds of wall time at 100 Hz, in which `worker` holds up `app` for a lock."""
+
+    def location(number, module, *frames):
+        frames = [{"function": name, "file": file, "line": line} for name, file, line in frames]
+        return {"type": "location", "id": number, "module": module, "frames": frames}
+
+    def place(tid, *outermost_first):
+        name = {7: "app", 8: "worker"}[tid]
+        thread = {"command": name, "process": "app", "pid": 7, "tid": tid}
+        return {**thread, "locations": outermost_first[::-1]}
+
+    def stack(state, start, seconds, where):
+        first = start * 10**6
+        times = {"times_us": [first], "counts": [100 * seconds]}
+        if state == "running":
+            times = {"times_us": list(range(first, first + seconds * 10**6, 10**4))}
+        return {"type": "stack", "count": 100 * seconds, "state": state, **where, **times}
+
+    head = {"type": "profile", "title": "./app <b>", "unit": "samples", "total": 2000, "wall": True}
+    records = [
+        {**head, "period_ns": 10**7, "duration_ns": 10**10},
+        location(0, "/opt/app", ("main", "app.c", 10)),
+        location(1, "/opt/app", ("mix", "mix.h", 3), ("digest", "app.c", 20)),
+        location(2, "/opt/app", ("ask", "app.c", 30)),
+        location(3, "/lib/libc.so.6", ("pthread_mutex_lock", None, 0)),
+        location(4, "/opt/app", ("serve<" + "long, " * 60 + "</script>", "app.c", 40)),
+        location(5, "/lib/libc.so.6", ("memcpy", "memcpy.S", 5)),
+        location(6, "/opt/app", ("release", "app.c", 50)),
+        stack("running", 0, 4, place(7, 0, 1)),
+        stack("blocked", 4, 6, place(7, 0, 2, 3)),
+        stack("running", 0, 9, place(8, 4, 5)),
+        stack("runnable", 9, 1, place(8, 4, 5)),
+        {"type": "wakeup", "waiter": {"count": 450, **place(7, 0, 2, 3)}, "waker": place(8, 6)},
+    ]
+    return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
