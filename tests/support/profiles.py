@@ -6,6 +6,7 @@ import os
 from support.tools import BUILD, run
 
 NO_MAPPING = 2**32 - 1
+KERNEL_TEXT = 0xFFFFFFFF81000000
 WRITER = BUILD / "tests/internal/write_profile"
 
 
@@ -20,7 +21,8 @@ class Profile:
 
     def location(self, *frames, mapping=NO_MAPPING, kernel=False, address=None):
         """Each frame, innermost first, is a name or (name, file, line)."""
-        fields = [mapping, address or 0x1000 + len(self.locations), int(kernel), len(frames)]
+        address = address or (KERNEL_TEXT if kernel else 0x1000) + len(self.locations)
+        fields = [mapping, address, int(kernel), len(frames)]
         for frame in frames:
             fields += frame if isinstance(frame, tuple) else (frame, "", 0)
         self.locations.append(fields)

@@ -18,7 +18,7 @@ def ways(tmp_path_factory):
     store = tmp_path_factory.mktemp("store")
     driver = BUILD / "tests/drivers/own_stack"
     shutil.copy(driver, store / "renamed")
-    lines = (line.split() for line in run(driver, store).stdout.decode().splitlines())
+    lines = (line.split() for line in run(driver, store).stdout.splitlines())
     return {
         way: (int(status), [(frame.split("+")[0], int(frame.split("+")[1])) for frame in frames])
         for way, status, *frames in lines
@@ -71,8 +71,8 @@ def test_the_example_finds_known_shares(tmp_path):
     run(need("make"), f"SYMTRAIL={flags}", cwd=folder)
     run("gcc", "-O2", "-g", "-pthread", PROGRAMS / "profiled.c", "-o", folder / "app")
 
-    output = run("./profiler", "sampler.bpf.o", "./app", "split", "1000", cwd=folder).stdout
-    stacks = parse_folded(output.decode())
+    output = run("./profiler", "sampler.bpf.o", "./app", "shares", "1000", cwd=folder).stdout
+    stacks = parse_folded(output)
     assert count(stacks, r"^\./app;_start;.*;main;") >= 0.97 * stacks.total()
     assert percent(stacks, ";sixty;sixty_inlined;burn") == pytest.approx(60, abs=5)
     assert percent(stacks, ";thirty;thirty_inner;burn") == pytest.approx(30, abs=5)

@@ -66,7 +66,7 @@ def leaves(stacks):
     ],
 )
 def test_shares_are_perf_reports(app, tmp_path, name, flags):
-    path = record(tmp_path / name, flags, app, "split", "400")
+    path = record(tmp_path / name, flags, app, "shares", "400")
     stacks = folded("--input", path)[0]
     theirs = reported(path)
     assert stacks.total() == round(theirs.total() / 1_001_001)
@@ -88,26 +88,26 @@ def test_samples_are_weighed_by_their_periods(tmp_path):
 @pytest.mark.parametrize("flags", ["--no-buildid-cache", "--no-buildid"])
 def test_a_rebuilt_program_gives_no_names(app, tmp_path, flags):
     copy = shutil.copy(app, tmp_path / "app")
-    path = record(tmp_path / "perf.data", f"{CLOCK} -g {flags}", copy, "split", "100")
+    path = record(tmp_path / "perf.data", f"{CLOCK} -g {flags}", copy, "shares", "100")
     assert percent(folded("--input", path)[0], ";burn") > 80
 
     build(copy, "-O1")
     stacks, said = folded("--input", path)
     assert percent(stacks, r";\[app\]") > 80
-    assert percent(stacks, "burn|sixty|main") == 0
+    assert percent(stacks, ";(burn|sixty|main)") == 0
     assert f"{copy}: " in said
     assert percent(folded("--input", path, "--symbol-path", app.parent)[0], ";burn") > 80
 
 
 def test_perfs_own_copy_serves_for_a_deleted_program(app, tmp_path):
     copy = shutil.copy(app, tmp_path / "app")
-    path = record(tmp_path / "perf.data", f"{CLOCK} --call-graph dwarf", copy, "split", "100")
+    path = record(tmp_path / "perf.data", f"{CLOCK} --call-graph dwarf", copy, "shares", "100")
     copy.unlink()
     assert percent(folded("--input", path)[0], ";main;.*;burn") > 80
 
 
 def test_a_cut_or_damaged_file_gives_what_is_whole(app, tmp_path):
-    path = record(tmp_path / "perf.data", f"{CLOCK} -g", app, "split", "300")
+    path = record(tmp_path / "perf.data", f"{CLOCK} -g", app, "shares", "300")
     whole = path.read_bytes()
     total = folded("--input", path)[0].total()
     start, size = (int.from_bytes(whole[at : at + 8], "little") for at in (40, 48))

@@ -256,7 +256,7 @@ def app(tmp_path_factory):
 
 def test_addresses_get_their_names_later(app, tmp_path):
     raw = [tmp_path / "raw.json", tmp_path / "raw.pb.gz"]
-    symtrail("profile", "--no-symbolize", "-o", raw[0], "-o", raw[1], "--", app, "split", "300")
+    symtrail("profile", "--no-symbolize", "-o", raw[0], "-o", raw[1], "--", app, "shares", "300")
     for path in raw:
         assert percent(folded("-i", path)[0], r";sixty;sixty_inlined_\[i\];burn") > 45
 
@@ -264,7 +264,7 @@ def test_addresses_get_their_names_later(app, tmp_path):
 def test_rotated_files_have_all_samples_and_their_labels(app, tmp_path):
     flags = ["--rotate", "1", "--label", "service=shop", "-o", tmp_path / "cpu.pb.gz"]
     started = time.time()
-    symtrail("profile", *flags, "--", app, "split", "1500")
+    symtrail("profile", *flags, "--", app, "shares", "1500")
     parts = sorted(tmp_path.glob("cpu*"))
     assert len(parts) >= 2
     assert all(re.fullmatch(r"cpu-\d{8}T\d{6}Z\.pb\.gz", part.name) for part in parts)

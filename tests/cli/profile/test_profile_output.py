@@ -98,6 +98,8 @@ def test_json():
         "unit": "samples",
         "total": 10_000,
         "lost": 3,
+        "throttled": 0,
+        "wall": False,
         "period_ns": 10_000_000,
         "start_ns": None,
         "duration_ns": 50 * 10**9,
@@ -108,7 +110,7 @@ def test_json():
     )
     assert lines == mappings + locations + stacks
     assert [location["id"] for location in locations] == list(range(9))
-    assert [stack["count"] for stack in stacks] == [5000, 1500, 500, 1900, 99, 1, 1000]
+    assert [stack["count"] for stack in stacks] == [5000, 500, 1500, 1900, 99, 1, 1000]
     assert (stacks[-1]["command"], stacks[-1]["pid"]) == ("worker", 8)
 
     copy, _, unnamed, main = (locations[index] for index in stacks[3]["locations"])
