@@ -59,7 +59,7 @@ def run() -> str:
             rows.append(row(f"`{flag}`", data))
     return (
         "Three seconds of the debug build of Python, recorded by perf at 999 Hz. We write folded "
-        "stacks with inlines. perf's time is that of `perf script --inline` alone, without a script "
+        "stacks with inlines. perf's time is that of `perf script --inline` alone, with no script "
         "to fold its output. This build keeps no frame pointers, so with `-g` both tools get one "
         "user frame, and perf looks up no inlines.\n\n"
         + table(["Recorded with", "Samples", "symtrail, ms", "perf script, ms", "Faster by"], rows)
