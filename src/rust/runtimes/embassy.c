@@ -61,6 +61,7 @@ static enum st_task_state read_state(struct st_value_reader *reader, struct st_r
 {
     enum {
         SPAWNED = 1,
+        QUEUED_TO_RUN = 1 << 1 | 1 << 8, /* on Cortex-M each flag has a byte */
         ALL_FLAGS = 7
     };
     const struct st_task_layout *layout = task->layout;
@@ -71,6 +72,7 @@ static enum st_task_state read_state(struct st_value_reader *reader, struct st_r
          !(module && fits_its_pool(reader, module, task->header, layout->size)))) {
         return ST_NOT_A_TASK;
     }
+    task->is_woken = state & QUEUED_TO_RUN;
     return ST_TASK_MAY_RUN;
 }
 

@@ -149,8 +149,7 @@ def test_unread_responses_hold_an_http2_window(profile, tmp_path):
         (wait,) = waits_in(roots_by_name(tree)["main::{async_block#0}"])
         assert (wait["kind"], wait["stream"], wait["window"]) == ("http2", 9, 0)
         (finding,) = tree["findings"]
-        assert finding.startswith("Likely deadlock: ")
-        assert "web::download holds unread HTTP/2 data as `unread`" in finding
+        assert finding.startswith("Likely deadlock: web::download holds unread HTTP/2 data as `unread`")
 
 
 @pytest.mark.unsanitized

@@ -236,7 +236,9 @@ static void put_object(struct st_buffer *out, const struct st_wait *wait,
     case ST_WAIT_CHANNEL:
     case ST_WAIT_ONESHOT:
         put_channel(out, wait);
-        put_holders(out, wait);
+        if (!row->is_in_library_task || row->look != ST_LOOK_WAIT) {
+            put_holders(out, wait);
+        }
         break;
     case ST_WAIT_TASK:
     case ST_WAIT_JOB:

@@ -158,7 +158,7 @@ static void put_steps(struct cycle_sentence *self, const struct st_resource *res
     bool bars_readers = has_waiting_reader(self->graph, resource);
     ST_EACH_HOLDER (holder, self->graph, resource) {
         bool is_writer = holder->is_stuck && holder->kind == ST_HOLDER_IN_LINE && bars_readers;
-        if (!is_in_cycle(holder) && !is_writer) {
+        if ((!is_in_cycle(holder) && !is_writer) || st_is_repeated(self->graph, holder)) {
             continue;
         }
         st_buffer_clear(&self->step);

@@ -90,6 +90,14 @@ ST_INLINE struct st_holder *st_holder_or_null(const struct st_wait_graph *graph,
     return index == ST_NONE ? NULL : &graph->holders.items[index];
 }
 
+/* Whether the next in its list is one more claim of the same future, as in a Vec. */
+ST_INLINE bool st_is_repeated(const struct st_wait_graph *graph, const struct st_holder *holder)
+{
+    const struct st_holder *next = st_holder_or_null(graph, holder->next);
+    return next && holder->node != ST_NONE && next->node == holder->node &&
+           next->kind == holder->kind && next->thread == holder->thread;
+}
+
 /* resources.c */
 void st_add_resources(struct st_wait_graph *self);
 void st_add_holder(struct st_wait_graph *self, struct st_holder holder);
