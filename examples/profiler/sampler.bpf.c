@@ -13,6 +13,8 @@ struct {
     __uint(max_entries, 16 << 20);
 } samples SEC(".maps");
 
+int on_tick(struct bpf_perf_event_data *context);
+
 SEC("perf_event")
 int on_tick(struct bpf_perf_event_data *context)
 {

@@ -106,7 +106,7 @@ static void add_samples(struct firefox_writer *writer, const struct st_profile_s
     uint32_t stack = stack_of(writer, from);
     bool is_running = from->state == ST_STATE_RUNNING;
     uint64_t untimed = from->count;
-    for (const struct st_profile_sample *sample = run.first; sample < run.end; sample++) {
+    for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
         uint64_t later = writer->profile->period_ns ? sample->count - 1 : 0;
         uint64_t end_us = sample->time_us + later * writer->profile->period_ns / 1000;
         st_vec_add(

@@ -96,11 +96,14 @@ function share(count) {
   return `${count.toLocaleString("en-US")} ${unit} (${percent.toFixed(2)}%)`;
 }
 
-function change(base, newer) {
+function amount(count) {
   const isTime = page.dataset.unit === "microseconds";
-  const amount = (count) => (isTime ? `${(count / 1e6).toFixed(3)} s` : count.toLocaleString("en-US"));
-  const ratio = base ? ` (${newer < base ? "" : "+"}${((100 * newer) / base - 100).toFixed(1)}%)` : "";
-  return `from ${amount(base)} to ${amount(newer)}${ratio}`;
+  return isTime ? `${(count / 1e6).toFixed(3)} s` : count.toLocaleString("en-US");
+}
+
+function change(base, newer) {
+  const percent = `${newer < base ? "" : "+"}${((100 * newer) / base - 100).toFixed(1)}%`;
+  return `from ${amount(base)} to ${amount(newer)}${base ? ` (${percent})` : ""}`;
 }
 
 // What follows a call's name.

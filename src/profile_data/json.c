@@ -82,7 +82,7 @@ static void put_times(struct st_json *json, struct st_sample_run run)
 {
     bool are_single = true;
     st_json_array(json, "times_us");
-    for (const struct st_profile_sample *sample = run.first; sample < run.end; sample++) {
+    for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
         st_json_number(json, NULL, sample->time_us);
         are_single &= sample->count == 1;
     }
@@ -90,7 +90,7 @@ static void put_times(struct st_json *json, struct st_sample_run run)
 
     if (!are_single) {
         st_json_array(json, "counts");
-        for (const struct st_profile_sample *sample = run.first; sample < run.end; sample++) {
+        for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
             st_json_number(json, NULL, sample->count);
         }
         st_json_end_array(json);

@@ -99,7 +99,7 @@ static void put_stacks(struct st_json *json, const struct st_profile *profile)
         st_json_number(json, NULL, run.first ? (uint64_t)(run.end - run.first) : 0);
 
         uint64_t previous_us = 0;
-        for (const struct st_profile_sample *sample = run.first; sample < run.end; sample++) {
+        for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
             st_json_number(json, NULL, sample->time_us - previous_us);
             st_json_number(json, NULL, sample->count);
             previous_us = sample->time_us;

@@ -83,13 +83,13 @@ function amount(count) {
 
 const percent = (count) => `${((100 * count) / sums.total).toFixed(1)}%`;
 const matches = (text, choices) => text.toLowerCase().includes(choices.search.toLowerCase());
-const origin = (fn) => [fn.module, fn.file].filter(Boolean).join(", ");
+const homeOf = (fn) => [fn.module, fn.file].filter(Boolean).join(", ");
 
 function showDetails(node) {
   parts.name.textContent = node.fn.name;
   const facts = [`${amount(node.total)} (${percent(node.total)})`];
   facts.push(node.self ? `${amount(node.self)} in itself` : "");
-  facts.push(node.inlined ? "inlined" : "", origin(node.fn));
+  facts.push(node.inlined ? "inlined" : "", homeOf(node.fn));
   parts.facts.textContent = facts.filter(Boolean).join(" \u00b7 ");
 }
 
@@ -122,11 +122,12 @@ function layOut(root, zoom, width) {
   }
 
   const focused = boxes[boxes.length - 1].node;
+  const scale = width / focused.total;
   for (let i = boxes.length - 1; i < boxes.length; i++) {
     let left = boxes[i].left;
     const children = Array.from(childrenOf(boxes[i].node).values());
     for (const node of children.sort((a, b) => b.total - a.total)) {
-      const box = { node, row: boxes[i].row + 1, left, width: (node.total * width) / focused.total };
+      const box = { node, row: boxes[i].row + 1, left, width: node.total * scale };
       if (box.width >= LEAST_FRAME_WIDTH) {
         boxes.push(box);
       }
@@ -144,7 +145,7 @@ function drawGraph(root, choices) {
 
   graph.onmouseover = ({ target }) => showDetails(nodeOf.get(target) || focused);
   graph.onmouseleave = () => showDetails(focused);
-  graph.onclick = ({ target }) => nodeOf.has(target) && choose({ zoom: pathTo(nodeOf.get(target)) });
+  graph.onclick = ({ target }) => choose({ zoom: pathTo(nodeOf.get(target) || focused) });
   parts.view.appendChild(graph);
   showDetails(focused);
 }
@@ -171,7 +172,7 @@ function drawTable(rows, headings, cellsOf) {
     texts.forEach((textContent) => add(line, "td", { textContent }));
   }
   if (rows.length > MOST_ROWS) {
-    add(parts.view, "p", { textContent: `And ${rows.length - MOST_ROWS} more; search finds them.` });
+    add(parts.view, "p", { textContent: `And ${rows.length - MOST_ROWS} more, for a search.` });
   }
 }
 
@@ -181,7 +182,7 @@ function drawFunctions(choices) {
   const headings = [["Self", "self"], ["Total", "total"], ["Function"], ["In"]];
   drawTable(rows, headings, (row) => [
     [row.self, row.total],
-    [row.fn.name, origin(row.fn)],
+    [row.fn.name, homeOf(row.fn)],
   ]);
 }
 
@@ -243,7 +244,9 @@ function showChoices(choices) {
   }
   parts.inlines.checked = choices.inlines;
   parts.libraries.checked = choices.libraries;
-  parts.boxes.forEach((box, thread) => (box.checked = !choices.threads || choices.threads.has(thread)));
+  for (const [thread, box] of parts.boxes) {
+    box.checked = !choices.threads || choices.threads.has(thread);
+  }
   const count = Array.from(parts.boxes.values()).filter((box) => box.checked).length;
   parts.threads.textContent = `Threads: ${count} of ${parts.boxes.size}`;
 }
@@ -345,7 +348,8 @@ function addControls() {
   addThreadPicker(bar);
 
   const oninput = ({ target }) => choose({ search: target.value || null });
-  parts.search = add(bar, "input", { type: "search", id: "search", placeholder: "Search", oninput });
+  parts.search = add(bar, "input", { type: "search", id: "search", oninput });
+  parts.search.placeholder = "Search";
   parts.search.setAttribute("aria-label", "Search");
   parts.matched = add(bar, "span", { id: "matched" });
 }
