@@ -80,7 +80,7 @@ void st_read_call_sites(struct st_frame_reader *reader, struct st_dwarf_function
 struct st_call_site *st_call_site_of(struct st_frame_reader *reader,
                                      const struct st_call_stack *stack, size_t index)
 {
-    const struct st_call_frame *frame = &stack->frames.items[index];
+    const struct st_unwound_frame *frame = &stack->frames.items[index];
     struct st_dwarf_function *function = st_code_scope_at(reader, frame->lookup_pc)->function;
     if (!function || (frame->lookup_pc == frame->pc && !frame->is_tail_call)) {
         return NULL;

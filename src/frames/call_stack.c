@@ -25,7 +25,7 @@ void st_call_stack_unwind(struct st_call_stack *stack, const struct st_unwind_ta
     struct st_walk walk;
     for (st_walk_start(&walk, view, registers); st_walk_next(&walk);) {
         const struct st_frame *frame = &walk.frame;
-        struct st_call_frame added = {
+        struct st_unwound_frame added = {
             .pc = frame->registers.pc,
             .lookup_pc = st_frame_lookup_pc(frame),
             .walked = (uint32_t)stack->frames.count,

@@ -22,7 +22,7 @@ struct st_frame_reader *st_frame_reader_new(struct st_address_space *space,
                                             const struct st_arch *arch);
 void st_frame_reader_free(struct st_frame_reader *reader);
 
-struct st_call_frame {
+struct st_unwound_frame {
     uint64_t pc; /* for a caller, it follows the call */
     uint64_t lookup_pc;
     uint32_t walked;  /* its number in the walk; for a tail call, that of its caller */
@@ -38,7 +38,7 @@ struct st_kept_frame {
 
 /* A zeroed one is empty. It may be used for one thread after another. */
 struct st_call_stack {
-    ST_VEC(struct st_call_frame) frames; /* innermost first */
+    ST_VEC(struct st_unwound_frame) frames; /* innermost first */
     struct st_stop stop;
 
     /* What variables are read from. The walk sets the first, and clears the second. */

@@ -53,7 +53,7 @@ static uint32_t unchanged_registers(struct st_evaluation *self, const struct st_
 static bool begin(struct st_evaluation *self)
 {
     struct st_frame_reader *reader = self->reader;
-    const struct st_call_frame *frame = &self->stack->frames.items[self->index];
+    const struct st_unwound_frame *frame = &self->stack->frames.items[self->index];
     const struct st_kept_frame *kept = st_call_stack_state(self->stack, self->index);
     self->scope = st_code_scope_at(reader, frame->lookup_pc);
     if (!kept || !self->scope->function || self->budget->frames_left == 0) {

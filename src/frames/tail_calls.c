@@ -129,7 +129,7 @@ static const struct tail_path *find_path(struct st_frame_reader *reader,
 static const struct tail_path *path_below(struct st_frame_reader *reader,
                                           const struct st_call_stack *stack, size_t index)
 {
-    const struct st_call_frame *frame = &stack->frames.items[index];
+    const struct st_unwound_frame *frame = &stack->frames.items[index];
     struct st_call_site *site = st_call_site_of(reader, stack, index);
     if (!site || frame->found_by == ST_BY_FRAME_POINTER || frame[-1].is_signal_return) {
         return NULL;
@@ -159,7 +159,7 @@ void st_call_stack_add_tail_calls(struct st_frame_reader *reader, struct st_call
     for (size_t i = 0; i < stack->frames.count; i++) {
         const struct tail_path *path = i > 0 ? path_below(reader, stack, i) : NULL;
         for (size_t k = path ? path->count : 0; k-- > 0;) {
-            struct st_call_frame added = stack->frames.items[i];
+            struct st_unwound_frame added = stack->frames.items[i];
             added.pc = path->sites[k]->pc;
             added.lookup_pc = path->sites[k]->lookup_pc;
             added.is_tail_call = true;

@@ -5,7 +5,6 @@
  * DWARF's rules into the form `BASE OFFSET + ^`, with or without the last three words.
  */
 #include "arch/arch.h"
-#include "base/must.h"
 #include "base/scan.h"
 #include "base/sort.h"
 #include "formats/breakpad/cfi.h"
@@ -62,11 +61,12 @@ static const void *open_rules(struct st_module *module, uint32_t *count)
         return NULL;
     }
     struct st_arena *arena = &module->arena;
-    rules.entries =
-        st_must(st_arena_copy(arena, cfi.entries.items, rules.count * sizeof *rules.entries));
-    rules.text = st_arena_string(arena, st_buffer_slice(&cfi.text));
-    *count = (uint32_t)st_min(rules.count, UINT32_MAX - 1);
-    return st_must(st_arena_copy(arena, &rules, sizeof rules));
+    rules.entries = st_arena_copy(arena, cfi.entries.items, rules.count * sizeof *rules.entries);
+    rules.text = st_arena_copy(arena, cfi.text.bytes.items, cfi.text.bytes.count);
+    const void *kept = st_allocated(
+        rules.entries && rules.text ? st_arena_copy(arena, &rules, sizeof rules) : NULL);
+    *count = kept ? (uint32_t)st_min(rules.count, UINT32_MAX - 1) : 0;
+    return kept;
 }
 
 static bool find_entry(const void *table, uint64_t elf_addr, uint32_t *number)

@@ -112,6 +112,7 @@ struct breakpad_parser {
     bool has_module;
     bool has_function; /* the last FUNC, which line and INLINE records belong to */
     uint64_t function_addr;
+    struct st_map unwound_sizes; /* of the code that each STACK CFI INIT record is for */
     bool is_too_deep;
     bool out_of_memory;
 };
@@ -346,15 +347,39 @@ static bool parse_info(struct breakpad_parser *parser, struct st_slice in)
     return true;
 }
 
+/* `CFI INIT ADDRESS SIZE RULES`. The rules are left to cfi.c. */
+static bool parse_stack(struct breakpad_parser *parser, struct st_slice in)
+{
+    uint64_t elf_addr;
+    uint64_t size;
+    if (st_is_word(st_scan_word(&in), "CFI") && st_is_word(st_scan_word(&in), "INIT") &&
+        take_hex(&in, &elf_addr) && take_hex(&in, &size) && size > 0 && size <= UINT32_MAX) {
+        parser->out_of_memory |= !st_map_put(&parser->unwound_sizes, elf_addr, size);
+    }
+    return true;
+}
+
+/* A PUBLIC record has no size, so it would also name the static functions that follow it. */
+static void size_public_symbols(struct breakpad_parser *parser)
+{
+    ST_VEC_EACH (function, &parser->self->function_list.functions) {
+        if (function->place == 0) {
+            function->size = (uint32_t)st_map_get(&parser->unwound_sizes, function->elf_addr);
+        }
+    }
+    st_map_free(&parser->unwound_sizes);
+}
+
 static const struct breakpad_record {
     const char *keyword;
     bool (*parse)(struct breakpad_parser *parser, struct st_slice rest);
 } records[] = {
     {"INLINE", parse_inline},        {"FUNC", parse_function}, {"PUBLIC", parse_public},
     {"INLINE_ORIGIN", parse_origin}, {"FILE", parse_file},     {"INFO", parse_info},
+    {"STACK", parse_stack},
 };
 
-/* Lines before MODULE and records of other kinds, such as STACK, are skipped. */
+/* Lines before MODULE and records of other kinds are skipped. */
 static bool parse_record(struct breakpad_parser *parser, struct st_slice line, struct st_error *err)
 {
     if (!parser->has_module) {
@@ -473,6 +498,7 @@ bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
     struct breakpad_parser parser = {.self = breakpad};
     st_put_char(&breakpad->strings, '\0');
     bool ok = st_breakpad_each_record(file, take_record, &parser, err);
+    size_public_symbols(&parser);
     start_body(&parser);
     if (!ok || parser.out_of_memory || breakpad->strings.failed) {
         return ok && st_fail_memory(err);

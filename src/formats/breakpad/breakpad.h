@@ -53,7 +53,7 @@ typedef bool st_breakpad_visitor(void *context, struct st_slice record, struct s
 bool st_breakpad_each_record(const struct st_file *file, st_breakpad_visitor *visit, void *context,
                              struct st_error *err);
 
-/* Reads all records but the STACK ones, for which there is cfi.h. Call st_function_list_init first.
+/* Reads all but the unwind rules, for which there is cfi.h. Call st_function_list_init first.
  * Errors name the line. */
 bool st_breakpad_read(struct st_breakpad *breakpad, const struct st_file *file,
                       struct st_error *err);

@@ -1,9 +1,10 @@
 /* A minidump as a target: it finds an ELF file or a Breakpad symbol file for each module. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/must.h"
-#include "base/scan.h"
+#include "base/path.h"
 #include "base/sort.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/elf/notes.h"
@@ -82,6 +83,21 @@ static bool fits(void *context, const struct st_file *file, struct st_error *why
     return ok;
 }
 
+/* Crashpad records only a library's name. */
+static const char *likely_path(const struct st_settings *settings, const struct st_mapping *module,
+                               struct st_path *path)
+{
+    const char *name = module->path.text;
+    const char *root = settings->sysroot ?: "";
+    bool can_guess = module->build_id.size > 0 && name[0] && !strchr(name, '/');
+    for (const char *const *folder = st_system_library_dirs; can_guess && *folder; folder++) {
+        if (st_path_format(path, "%s%s/%s", root, *folder, name) && access(path->text, F_OK) == 0) {
+            return path->text + strlen(root);
+        }
+    }
+    return name;
+}
+
 static struct st_file *find_file(const struct minidump_target *self,
                                  const struct st_mapping *module, struct st_error *err)
 {
@@ -95,7 +111,8 @@ static struct st_file *find_file(const struct minidump_target *self,
         st_file_close(file);
     }
 
-    struct st_wanted_file wanted = {.path = module->path.text, .id = module->build_id};
+    struct st_path path;
+    struct st_wanted_file wanted = {likely_path(self->settings, module, &path), module->build_id};
     struct st_file *file =
         wanted.id.size > 0 ? st_locate_program(self->settings, &wanted, err) : NULL;
     if (file || wanted.id.size > SHORT_ID_SIZE) {

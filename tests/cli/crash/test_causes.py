@@ -105,6 +105,7 @@ RUST_CAUSES = {
     "formatted": "panicked at *arguments.rs:15:24: code 404 is\nnot known",
     "unwrap": "panicked at *arguments.rs:16:*: called `Option::unwrap()` on a `None` value",
     "abort": None,
+    "memory": "a memory allocation has failed",
     "overflow": "in the handler of SIGSEGV (stack overflow at 0x*)",
     "fault": "null pointer: address 0x8 is not mapped",
 }

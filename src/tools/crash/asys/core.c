@@ -115,7 +115,7 @@ static void put_names(struct stackcore_writer *writer, size_t index,
 
 static void put_frame(struct stackcore_writer *writer, size_t index)
 {
-    const struct st_call_frame *frame = &writer->stack.frames.items[index];
+    const struct st_unwound_frame *frame = &writer->stack.frames.items[index];
     struct st_address_space *space = writer->target->space;
     uint64_t lookup_pc = frame->lookup_pc;
     struct symtrail_result result = {0};

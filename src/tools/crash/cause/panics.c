@@ -106,9 +106,10 @@ const char *st_describe_rust_panic(struct st_death *death)
 {
     static const char *const hooks[] = {"std::panicking::rust_panic_with_hook",
                                         "std::panicking::panic_with_hook", NULL};
+    static const char *const allocators[] = {"alloc::alloc::handle_alloc_error*", NULL};
     const struct st_death_frame *hook = st_death_find(death, hooks);
     if (!hook) {
-        return NULL;
+        return st_death_find(death, allocators) ? "a memory allocation has failed" : NULL;
     }
 
     const char *message = NULL;
