@@ -210,7 +210,9 @@ static bool make_part(void *context, struct st_output_part *output, struct st_er
 
 static bool write_part(void *context, struct st_buffer *text, size_t done, struct st_error *err)
 {
-    const struct st_crash_run *run = ((const struct run_state *)context)->run;
+    struct run_state *state = context;
+    const struct st_crash_run *run = state->run;
+    st_report_finish_text(&state->report, text);
     bool ok = write_out(run, text, err);
     if (ok && run->progress) {
         run->progress(run->context, done, run->inputs->list.count);

@@ -129,3 +129,39 @@ def test_a_group_has_all_its_members_causes(tmp_path):
         (None, "heap-buffer-overflow"),
         (11, None),
     ]
+
+
+STACK = ["fail_loudly", "log::write(int)", "parse", "memcpy", "load", "serve", "main"]
+RULES = {
+    "": ["fail_loudly", "log::write(int)", "parse"],
+    "skip function fail_*": ["log::write(int)", "parse", "load"],
+    "skip function log::write\nskip function fail": ["fail_loudly", "parse", "load"],
+    "report function log::*": ["parse", "load", "serve"],
+    "report function log::*\nkeep function memcpy": ["parse", "memcpy", "load"],
+    "keep function load\nskip file a.c": ["load"],
+    "skip module *": ["fail_loudly", "log::write(int)", "parse"],
+    "\ufeff# mine\r\n\r\nDEPTH 1\r\n": ["fail_loudly"],
+    "merge function absent\nmerge function ser*": ["ser*"],
+    "merge cause *-after-*": ["*-after-*"],
+}
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_rules_of_the_user(tmp_path, rules):
+    (tmp_path / "rules").write_text(rules)
+    (found,), _ = crashes(sanitizer_log("use-after-free", STACK), "--group-rules", tmp_path / "rules")
+    assert found["group"] == RULES[rules]
+
+
+def test_merged_crashes_are_one_group(tmp_path):
+    (tmp_path / "rules").write_text("merge function serve\n")
+    (tmp_path / "log").write_text("".join(sanitizer_log("SEGV", STACK[n:]) for n in (0, 2, 6)))
+    shown = symtrail("crash", "--group-rules=rules", "log", cwd=tmp_path).stdout
+    assert "3 crashes in 2 groups" in shown and "2 crashes: SIGSEGV\n    serve\n" in shown
+
+
+@pytest.mark.parametrize("rule", ["drop function f", "skip f", "skip cause x", "skip file", "depth 0"])
+def test_a_bad_rule_is_named(tmp_path, rule):
+    (tmp_path / "rules").write_text(f"# mine\n{rule}\n")
+    done = symtrail("crash", "--group-rules=rules", "-", cwd=tmp_path, status=1)
+    assert "rules: line 2: " in done.stderr

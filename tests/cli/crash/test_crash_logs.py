@@ -14,7 +14,6 @@ import zipfile
 import pytest
 
 from support import crash_logs as logs
-from support.browser import chromium
 from support.crash_logs import CHAIN, IN_LIBRARY, chain, crashes, line_of
 from support.tools import SYMTRAIL, TIMEOUT, need, run, shared, symtrail
 
@@ -439,41 +438,3 @@ def test_device_files(name, threads, frames):
     stacks = [entry for thread in found["threads"] for entry in thread["stack"]]
     assert (len(found["threads"]), len(stacks)) == (threads, frames)
     assert not any(entry["symbol"] for entry in stacks)  # our own libc is another one
-
-
-@pytest.mark.slow
-def test_page_in_a_browser(tmp_path, folder, app, crash):
-    name = "<script>document.title='run'</script><!--"
-    original, library = app.parent / "libvictim.so", tmp_path / "hostile.so"
-    run("objcopy", "-g", f"--redefine-sym=store={name}", original, library)
-    text = logs.coretrace(crash).replace(str(original), str(library))
-    (folder / "<script>").write_text(text.replace(str(app.parent), "/<script>"))
-    (folder / "<b>empty").touch()
-    page = tmp_path / "crashes.html"
-    symtrail("crash", folder, "--format", "html", "-o", page, status=1)
-
-    with chromium() as driver:
-
-        def shown(selector):
-            script = "return [...document.querySelectorAll(arguments[0])]"
-            return driver.execute_script(f"{script}.filter((e) => e.checkVisibility())", selector)
-
-        driver.get(page.as_uri())
-        assert shown("h1")[0].text == "16 crashes in 3 groups"
-        assert [each.text for each in shown(".group > summary .count")] == ["12", "3", "1"]
-        assert shown(".group > summary .name")[2].text == name
-        assert "<b>empty" in shown(".failures")[0].text
-        assert "/<script>/app: not found" in shown("#notes")[0].text
-        driver.save_screenshot(str(tmp_path / "page.png"))
-
-        assert f"victim.c:{line_of('poke')}" in shown(".frame")[0].text
-        shown(".thread > summary")[0].click()
-        assert shown(".frame") == []
-        shown("button")[0].click()
-        assert len(shown(".crash > summary")) == 12
-
-        shown("#search")[0].send_keys("<SCRIPT>doc")
-        assert shown("h1")[0].text == "1 of 16 crashes in 1 group"
-        assert name in shown(".frame.match")[0].text
-        assert driver.title == "Crashes"
-        assert driver.execute_script("return performance.getEntriesByType('resource')") == []

@@ -251,7 +251,7 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     return true;
 }
 
-static const char *const keywords[] = {"[0x", "()", NULL};
+static const char *const keywords[] = {"[0x", "1: ", NULL};
 
 const struct st_log_format st_format_backtrace = {
     .name = "glibc-backtrace",

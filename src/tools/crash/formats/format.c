@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "tools/crash/formats/layout.h"
+#include "tools/crash/log/template.h"
 
 /* The table of formats, in the order in which they are tried, after the layouts. */
 #define EACH_FORMAT(ROW)                                                                           \
@@ -57,14 +58,17 @@ bool st_may_begin_crash(struct st_slice line)
 
 bool st_format_begins(const struct st_log_format *format, struct st_slice line)
 {
-    return format->begins ? format->begins(line) : st_layout_begins(format, line);
+    return format->begins ? format->begins(line)
+                          : st_layout_begins(format, line, st_marks_in(line));
 }
 
 const struct st_log_format *st_format_beginning_with(struct st_slice line)
 {
+    uint64_t marks = 0;
     for (uint64_t left = candidates_for(line) & ~(1ULL << ESCAPE_BIT); left; left &= left - 1) {
         const struct st_log_format *format = formats[__builtin_ctzll(left)];
-        if (st_format_begins(format, line)) {
+        marks = marks || format->begins ? marks : st_marks_in(line);
+        if (format->begins ? format->begins(line) : st_layout_begins(format, line, marks)) {
             return format;
         }
     }

@@ -1,5 +1,7 @@
 #include "tools/crash/formats/layout.h"
 
+#include <ctype.h>
+
 #include "tools/crash/formats/layout_frames.h"
 #include "tools/crash/log/origin.h"
 #include "tools/crash/signals.h"
@@ -29,6 +31,7 @@ struct row_test {
     const struct st_layout_row *row;
     uint64_t next_number;
     bool is_first;
+    uint64_t marks; /* of the line */
 };
 
 static bool is_loggers_prefix(struct st_slice prefix)
@@ -58,6 +61,9 @@ static bool accepts(const void *context, const struct st_fields *fields)
 static bool matches(const struct prepared_row *prepared, struct st_slice line,
                     const struct row_test *test, struct st_fields *fields)
 {
+    if (!st_template_may_match(&prepared->template, test->marks)) {
+        return false;
+    }
     const struct st_slice *keyword = &prepared->keyword;
     bool lacks_keyword =
         keyword->length > 0 && !prepared->template.ignores_case && !st_find_slice(line, *keyword);
@@ -70,12 +76,13 @@ static bool may_open(const struct st_layout_row *row)
     return row->role == ST_ROW_TITLE || (row->flags & ST_ROW_OPENS);
 }
 
-bool st_layout_begins(const struct st_log_format *format, struct st_slice line)
+bool st_layout_begins(const struct st_log_format *format, struct st_slice line, uint64_t marks)
 {
     struct st_fields fields;
     for (const struct prepared_row *at = prepared_of(format)->rows; at->row; at++) {
         if (may_open(at->row) &&
-            matches(at, line, &(struct row_test){at->row, .is_first = true}, &fields)) {
+            matches(at, line, &(struct row_test){at->row, .is_first = true, .marks = marks},
+                    &fields)) {
             return true;
         }
     }
@@ -129,7 +136,8 @@ static bool read_title(struct st_log_parser *parser, const struct prepared_layou
     uint32_t bit = 1U << (at - prepared->rows);
     bool is_aftermath = (at->row->flags & ST_ROW_AFTERMATH) && state->stack_size > 0 &&
                         !parser->parsed.crash.signal && parser->lines_skipped == 0;
-    if ((state->titles_seen & bit) || (state->stack_size > 0 && !is_aftermath)) {
+    bool has_stack = state->stack_size > 0 || (state->has_fault && state->layout->starts_at_fault);
+    if ((state->titles_seen & bit) || (has_stack && !is_aftermath)) {
         return false;
     }
     if (is_aftermath) {
@@ -169,8 +177,8 @@ static bool read_thread(struct st_log_parser *parser, const struct prepared_layo
 
 static void read_map_row(struct st_log_parser *parser, struct st_slice path)
 {
-    struct st_crash_file *file = st_parsed_crash_file_at(&parser->parsed, st_base_name(path));
-    if (!file->alias) {
+    struct st_crash_file *file = st_parsed_crash_known_file(&parser->parsed, st_base_name(path));
+    if (file && !file->alias) {
         file->alias = st_parser_string(parser, path);
         st_parsed_crash_forget_results(&parser->parsed);
     }
@@ -232,6 +240,24 @@ static bool is_expected(const struct st_log_parser *parser, const struct st_layo
     }
 }
 
+/* Times and line numbers differ in length, so a prefix is known by its first and last character. */
+static struct st_slice without_prefix_like(struct st_slice line, struct st_slice prefix)
+{
+    struct st_slice left = st_slice_trim(line);
+    if (prefix.length == 0 || left.length == 0 ||
+        (left.text[0] != prefix.text[0] &&
+         !(isdigit((unsigned char)left.text[0]) && isdigit((unsigned char)prefix.text[0])))) {
+        return line;
+    }
+
+    char last = prefix.text[prefix.length - 1];
+    while (prefix.length > 0) {
+        st_scan_until(&prefix, last);
+        st_scan_until(&left, last);
+    }
+    return left.length > 0 ? left : line;
+}
+
 /* The line after a row that announces it. */
 static bool read_announced(struct st_log_parser *parser, const struct st_layout_row *row,
                            struct st_slice line)
@@ -241,11 +267,7 @@ static bool read_announced(struct st_log_parser *parser, const struct st_layout_
         return st_layout_read_glibc_fault(parser, line);
     }
 
-    struct st_line_origin ignored;
-    if (state->has_prefix) {
-        st_take_origin(&line, &ignored);
-        st_match(&line, "stderr F ");
-    }
+    line = without_prefix_like(line, st_slice_of(state->announcer_prefix));
     parser->parsed.crash.cause = st_parser_string(parser, st_slice_trim(line));
     return true;
 }
@@ -263,8 +285,9 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
     }
 
     struct st_fields fields;
+    uint64_t marks = st_marks_in(line);
     for (const struct prepared_row *at = prepared->rows; at->row; at++) {
-        struct row_test test = {at->row, state->last_number + 1, state->stack_size == 0};
+        struct row_test test = {at->row, state->last_number + 1, state->stack_size == 0, marks};
         if (!is_expected(parser, at->row) || !matches(at, line, &test, &fields)) {
             continue;
         }
@@ -276,8 +299,10 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
         if (at->row->role < ST_ROW_FRAME && at->row->role != ST_ROW_DETAIL) {
             state->is_next_exact = at->row->flags & ST_ROW_EXACT;
         }
-        state->announcer = at->row->flags & ST_ROW_ANNOUNCES ? at->row : NULL;
-        state->has_prefix = st_slice_trim(fields.prefix).length > 0;
+        if (at->row->flags & ST_ROW_ANNOUNCES) {
+            state->announcer = at->row;
+            state->announcer_prefix = st_parser_string(parser, st_slice_trim(fields.prefix));
+        }
         parser->is_doubtful = parser->lines_taken == 0 && at->row->role == ST_ROW_FRAME;
         return true;
     }

@@ -64,4 +64,5 @@ extern const size_t st_log_layout_count;
 const struct st_log_format *st_layout_prepare(const struct st_log_layout *layout,
                                               struct st_keywords *keywords, uint64_t mask);
 
-bool st_layout_begins(const struct st_log_format *format, struct st_slice line);
+/* `marks` is st_marks_in of the line. */
+bool st_layout_begins(const struct st_log_format *format, struct st_slice line, uint64_t marks);

@@ -198,7 +198,8 @@ static bool is_of_next_stack(const struct st_layout_state *state, const struct s
 {
     uint64_t number = fields->numbers[ST_FIELD_NUMBER];
     if (state->stack_size == 0 || !st_has_field(fields, ST_FIELD_NUMBER)) {
-        return state->stack_size > 0 && (row->flags & ST_ROW_EXACT);
+        return state->stack_size > 0 &&
+               ((row->flags & ST_ROW_EXACT) || (state->is_at_root && (row->flags & ST_ROW_OPENS)));
     }
     return state->layout->is_outermost_first
                ? number >= state->last_number || state->stack_size == MOST_REVERSED
@@ -265,6 +266,7 @@ bool st_layout_read_frame(struct st_log_parser *parser, const struct st_layout_r
         st_parser_move_frame_to_top(parser);
     }
     note_frame(parser, number);
+    state->is_at_root = !is_numbered && st_reaches_thread_root(&parser->parsed);
     return true;
 }
 

@@ -7,8 +7,8 @@
 struct st_layout_state {
     const struct st_log_layout *layout;
     const struct st_layout_row *announcer; /* of the next line, or NULL */
-    bool has_prefix;                       /* the last line had */
-    uint32_t titles_seen;                  /* a bit for each row */
+    const char *announcer_prefix;
+    uint32_t titles_seen; /* a bit for each row */
 
     uint64_t tid; /* of the first thread, as the titles give it */
     const char *thread_name;
@@ -17,6 +17,7 @@ struct st_layout_state {
 
     bool is_in_stack;
     bool is_next_exact;
+    bool is_at_root;       /* the last frame is where its thread began */
     size_t stack_size;     /* of the last thread, without the frames that registers give */
     uint64_t last_number;  /* of its frames */
     size_t last_frame_row; /* the value of lines_taken when the last frame was added */

@@ -16,7 +16,7 @@ const struct st_log_layout st_log_layouts[] = {
         {ST_ROW_TITLE,    "thread '<thread>' panicked at <file>:<line>:<column>:", ANNOUNCES},
         {ST_ROW_TITLE,    "`memory allocation of <d> bytes failed`"},
         {ST_ROW_HEADING,  "stack backtrace:"},
-        {ST_ROW_FRAME,    "<n>: 0x<pc> - <name>", OPENS | ALONE},
+        {ST_ROW_FRAME,    "<n>: 0x<pc> - <name>", OPENS | ALONE, .keyword = " 0x"},
         {ST_ROW_FRAME,    "<n>: <name>", ALONE | IN_ORDER},
         {ST_ROW_LOCATION, "at <file>:<line>:<column>", ALONE},
         {ST_ROW_LOCATION, "at <file>:<line>", ALONE},
@@ -76,16 +76,16 @@ const struct st_log_layout st_log_layouts[] = {
     }, ST_ENDS_BEFORE_TEXT, .is_outermost_first = true, .starts_at_fault = true},
 
     {"boost-stacktrace", {
-        {ST_ROW_FRAME,    "<n># 0x<pc> in <path>", OPENS | ALONE},
+        {ST_ROW_FRAME,    "<n># 0x<pc> in <path>", OPENS | ALONE, .keyword = "# 0x"},
         {ST_ROW_FRAME,    "<n># <name> at <file>:<line>", OPENS | ALONE | IN_ORDER, .keyword = "0# "},
         {ST_ROW_FRAME,    "<n># <name> in <path>", OPENS | ALONE | IN_ORDER, .keyword = "0# "},
         {ST_ROW_FRAME,    "<n># 0x<pc>", ALONE | IN_ORDER},
     }, ST_ENDS_BEFORE_TEXT},
 
     {"valgrind", {
-        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name> (in <path>)", OPENS | EXACT},
-        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name> (<file>:<line>)", OPENS | EXACT},
-        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name>", OPENS | EXACT},
+        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name> (in <path>)", OPENS | EXACT, .keyword = "== "},
+        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name> (<file>:<line>)", OPENS | EXACT, .keyword = "== "},
+        {ST_ROW_FRAME,    "==<pid>==<|>at 0x<pc>: <name>", OPENS | EXACT, .keyword = "== "},
         {ST_ROW_FRAME,    "==<pid>==<|>by 0x<pc>: <name> (in <path>)", MOVED},
         {ST_ROW_FRAME,    "==<pid>==<|>by 0x<pc>: <name> (<file>:<line>)", MOVED},
         {ST_ROW_FRAME,    "==<pid>==<|>by 0x<pc>: <name>", MOVED},
@@ -107,8 +107,8 @@ const struct st_log_layout st_log_layouts[] = {
     {"node", {
         {ST_ROW_TITLE,    "FATAL ERROR: `<...>`", ALONE, .keyword = "FATAL ERROR: "},
         {ST_ROW_HEADING,  "----- Native stack trace -----", OPENS},
-        {ST_ROW_FRAME,    "<n>: 0x<pc> [<path>]", OPENS | ALONE},
-        {ST_ROW_FRAME,    "<n>: 0x<pc> <name> [<path>]", OPENS | ALONE},
+        {ST_ROW_FRAME,    "<n>: 0x<pc> [<path>]", OPENS | ALONE, .keyword = ": 0x"},
+        {ST_ROW_FRAME,    "<n>: 0x<pc> <name> [<path>]", OPENS | ALONE, .keyword = ": 0x"},
         {ST_ROW_FRAME,    "<n>: 0x<pc>", ALONE | IN_ORDER},
         {ST_ROW_END,      "----- JavaScript stack trace -----"},
     }, ST_ENDS_BEFORE_TEXT},
@@ -129,7 +129,7 @@ const struct st_log_layout st_log_layouts[] = {
         {ST_ROW_FRAME,    "v ~<symbol>", ALONE},
         {ST_ROW_BREAK,    "Java frames: <...>"},
         {ST_ROW_BREAK,    "siginfo: <...>"},
-        {ST_ROW_MAP,      "<x>-<x> r-xp <x> <x>:<x> <d> <path>"},
+        {ST_ROW_MAP,      "<x>-<x> <...> <x>:<x> <d> <path>"},
         {ST_ROW_END,      "END.", ALONE},
     }, ST_ENDS_LATER, .starts_at_fault = true, .longest_gap = 4096},
 
@@ -167,6 +167,7 @@ const struct st_log_layout st_log_layouts[] = {
     }, ST_ENDS_BEFORE_TEXT, .may_be_moved = true},
 
     {"frr", {
+        {ST_ROW_TITLE,    "Received signal <signal> at <d> (si_addr <...>"},
         {ST_ROW_FRAME,    "<symbol>+0x<x> <pc> <x> <path> (mapped at 0x<base>)", OPENS},
         {ST_ROW_FRAME,    "? <pc> <x> <path> (mapped at 0x<base>)", OPENS},
     }, ST_ENDS_AT_ROOT},

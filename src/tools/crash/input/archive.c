@@ -8,6 +8,7 @@
 #include "base/must.h"
 
 #define LIBRARY "libarchive.so.13"
+#define TAR_MAGIC_OFFSET 257
 
 #define EACH_FUNCTION(F)                                                                           \
     F(archive_read_new)                                                                            \
@@ -40,24 +41,25 @@ struct st_archive {
     uint8_t block[64 * ST_KIB];
 };
 
+static bool has_magic(struct st_slice head, size_t offset, const char *magic)
+{
+    return st_fits(offset, strlen(magic), head.length) &&
+           memcmp(head.text + offset, magic, strlen(magic)) == 0;
+}
+
+/* lz4, its legacy form, and bzip2. */
+static bool is_compressed(struct st_slice head)
+{
+    return has_magic(head, 0, "\x04\x22\x4d\x18") || has_magic(head, 0, "\x02\x21\x4c\x18") ||
+           (has_magic(head, 0, "BZh") && has_magic(head, strlen("BZh9"), "1AY&SY"));
+}
+
+/* A log may have the word "ustar" anywhere, but no NULs before it. */
 bool st_is_archive(struct st_slice head)
 {
-    static const struct {
-        size_t offset;
-        const char *magic;
-    } known[] = {
-        {0, "PK\3\4"},           {257, "ustar"}, {0, "\x04\x22\x4d\x18"},
-        {0, "\x02\x21\x4c\x18"}, {4, "1AY&SY"}, /* bzip2 */
-    };
-    for (size_t i = 0; i < ST_COUNT(known); i++) {
-        size_t length = strlen(known[i].magic);
-        if (st_fits(known[i].offset, length, head.length) &&
-            memcmp(head.text + known[i].offset, known[i].magic, length) == 0) {
-            /* A log may have the word "ustar" anywhere, but no NUL pads its first line. */
-            return known[i].offset < 100 || memchr(head.text, '\0', known[i].offset);
-        }
-    }
-    return false;
+    return is_compressed(head) || has_magic(head, 0, "PK\3\4") ||
+           (has_magic(head, TAR_MAGIC_OFFSET, "ustar") && head.text[0] &&
+            memchr(head.text, '\0', TAR_MAGIC_OFFSET));
 }
 
 static void load(void)
@@ -95,7 +97,8 @@ static la_ssize_t supply(struct archive *handle, void *context, const void **blo
     return (la_ssize_t)size;
 }
 
-struct st_archive *st_archive_open(struct st_byte_source source, struct st_error *err)
+struct st_archive *st_archive_open(struct st_byte_source source, struct st_slice head,
+                                   struct st_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
@@ -107,11 +110,16 @@ struct st_archive *st_archive_open(struct st_byte_source source, struct st_error
     struct st_archive *archive = st_xnew(struct st_archive);
     archive->source = source;
     archive->handle = st_must(lib.archive_read_new());
-    lib.archive_read_support_filter_lz4(archive->handle);
-    lib.archive_read_support_filter_bzip2(archive->handle);
-    lib.archive_read_support_format_tar(archive->handle);
-    lib.archive_read_support_format_zip_streamable(archive->handle);
-    lib.archive_read_support_format_raw(archive->handle);
+
+    /* One layer at a time, since a log that begins with NULs would pass for an empty tar file. */
+    if (is_compressed(head)) {
+        lib.archive_read_support_filter_lz4(archive->handle);
+        lib.archive_read_support_filter_bzip2(archive->handle);
+        lib.archive_read_support_format_raw(archive->handle);
+    } else {
+        lib.archive_read_support_format_tar(archive->handle);
+        lib.archive_read_support_format_zip_streamable(archive->handle);
+    }
     if (lib.archive_read_open(archive->handle, archive, NULL, supply, NULL) < ARCHIVE_WARN) {
         fail(archive, err);
         st_archive_close(archive);

@@ -12,8 +12,9 @@ struct st_archive;
 /* Whether bytes that begin like this are for st_archive_open. A tar file shows within 512. */
 bool st_is_archive(struct st_slice head);
 
-/* The source must outlive the archive. NULL on failure. */
-struct st_archive *st_archive_open(struct st_byte_source source, struct st_error *err);
+/* The source begins with `head`, and must outlive the archive. NULL on failure. */
+struct st_archive *st_archive_open(struct st_byte_source source, struct st_slice head,
+                                   struct st_error *err);
 void st_archive_close(struct st_archive *archive);
 
 enum st_archive_step {

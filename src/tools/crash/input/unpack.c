@@ -281,7 +281,7 @@ static bool unpack_layer(struct packed_layer *layer, struct st_error *err)
     }
     if (st_is_archive(layer->head)) {
         struct st_archive *archive =
-            st_archive_open((struct st_byte_source){read_layer, layer}, err);
+            st_archive_open((struct st_byte_source){read_layer, layer}, layer->head, err);
         bool ok = archive && unpack_members(layer, archive, err);
         st_archive_close(archive);
         return ok;

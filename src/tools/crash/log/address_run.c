@@ -16,10 +16,11 @@ ST_INLINE bool is_word_character(char character)
 }
 
 /* Without 0x, a number must have the width of a pointer, and not be any id or time. */
-static bool is_address(struct st_slice word, uint64_t *value)
+static bool is_address(struct st_slice word, char previous, uint64_t *value)
 {
     bool has_mark = word.text[0] == '0' && (word.text[1] | ' ') == 'x';
-    bool has_width = word.length == 8 || word.length == 12 || word.length == 16;
+    bool has_width = word.length == 16 ||
+                     ((word.length == 8 || word.length == 12) && !strchr("\"-/.", previous));
     struct st_slice left = word;
     if (!(has_mark || has_width) || !st_scan_hex(&left, value) || left.length > 0) {
         return false;
@@ -39,7 +40,8 @@ static const char *take_address(struct st_slice *line, uint64_t *value)
             at++;
         }
         if (at - start >= (ptrdiff_t)strlen("0x100") && st_is_hex_digit(*start) &&
-            is_address((struct st_slice){start, (size_t)(at - start)}, value)) {
+            is_address((struct st_slice){start, (size_t)(at - start)},
+                       start > line->text ? start[-1] : ' ', value)) {
             *line = st_slice_from(*line, at);
             return start;
         }

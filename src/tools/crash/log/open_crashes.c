@@ -28,6 +28,8 @@ struct st_open_crash {
     uint64_t quiet_since; /* as held_since */
     size_t block_count;
     size_t frames_reported;
+    bool
+        is_displaced; /* by a title that has no frames yet, and may be just a word of this report */
 };
 
 /* Held lines in a row, whose frames are all of one crash. */
@@ -129,17 +131,24 @@ static unsigned affinity(const struct st_line_origin *crash, const struct st_lin
     return (is_same_name && line->name_length ? 3U : 1U) + is_same_number;
 }
 
+enum crash_choice {
+    ANY_CRASH,
+    NOT_INTERLEAVING,
+    ONLY_DISPLACED,
+};
+
 /* The open crash that the origin's next line is for, or NULL. An origin of NULL is anyone. */
 ST_INLINE struct st_open_crash *crash_of(const struct st_open_crashes *open,
                                          const struct st_line_origin *origin,
-                                         bool with_interleaving)
+                                         enum crash_choice choice)
 {
     struct st_open_crash *best = NULL;
     unsigned most = 0;
     for (size_t i = open->list.count; i-- > 0;) {
         struct st_open_crash *crash = open->list.items[i];
         if (crash->parser.is_over || is_silent(open, crash) ||
-            (!with_interleaving && crash->parser.format->interleaves)) {
+            (choice == NOT_INTERLEAVING && crash->parser.format->interleaves) ||
+            crash->is_displaced != (choice == ONLY_DISPLACED)) {
             continue;
         }
         unsigned fit = origin ? affinity(&crash->parser.origin, origin) : 1;
@@ -295,43 +304,88 @@ static void end_run(struct st_open_crashes *open)
     open->run_since = 0;
 }
 
+/* Frames prove the new title, and a line that only the old crash knows refutes it. */
+static struct st_open_crash *settle_displaced(struct st_open_crashes *open,
+                                              struct st_open_crash *crash, bool has_taken,
+                                              const struct st_line_origin *origin,
+                                              struct st_slice line)
+{
+    struct st_open_crash *displaced = crash_of(open, origin, ONLY_DISPLACED);
+    open->has_displaced = crash_of(open, NULL, ONLY_DISPLACED);
+    if (displaced && crash && crash->parser.parsed.crash.frames.count > 0) {
+        displaced->parser.is_over = true;
+    } else if (displaced && !has_taken && offer(open, displaced, line)) {
+        displaced->is_displaced = false;
+        if (crash) {
+            crash->parser.is_over = true;
+        }
+        return displaced;
+    }
+    return has_taken ? crash : NULL;
+}
+
+/* Returns the crash that has taken the line, or NULL. *last is the last one that was asked. */
+static struct st_open_crash *offer_to_open(struct st_open_crashes *open,
+                                           const struct st_log_line *line,
+                                           struct st_open_crash **last)
+{
+    struct st_line_origin known;
+    const struct st_line_origin *origin = NULL;
+    if (open->known_origins > 0) {
+        struct st_slice rest;
+        take_origin(line, &rest, &known);
+        origin = &known;
+    }
+
+    struct st_open_crash *crash = crash_of(open, origin, ANY_CRASH);
+    if (crash && crash->parser.format->interleaves) {
+        if (offer(open, crash, line->plain)) {
+            return crash;
+        }
+        crash->parser.is_over |= st_format_beginning_with(line->plain) != NULL;
+        crash = crash_of(open, origin, NOT_INTERLEAVING);
+    }
+
+    *last = crash;
+    bool has_taken = crash && offer(open, crash, line->plain);
+    if (ST_UNLIKELY(open->has_displaced)) {
+        return settle_displaced(open, crash, has_taken, origin, line->plain);
+    }
+    return has_taken ? crash : NULL;
+}
+
+/* A layout's title may be an ordinary word, and its report may have another format's. */
+static void give_way(struct st_open_crashes *open, struct st_open_crash *crash,
+                     const struct st_open_crash *next)
+{
+    const struct st_log_format *formats[] = {crash->parser.format, next->parser.format};
+    bool is_unsure = formats[0] != formats[1] && !(formats[0]->begins && formats[1]->begins) &&
+                     crash->parser.parsed.crash.frames.count > 0 &&
+                     next->parser.parsed.crash.frames.count == 0;
+    crash->is_displaced = is_unsure;
+    crash->parser.is_over |= !is_unsure;
+    open->has_displaced |= is_unsure;
+}
+
 /* Returns the crash that has taken the line, or NULL. */
 static struct st_open_crash *route(struct st_open_crashes *open, const struct st_log_line *line)
 {
     struct st_open_crash *crash = NULL;
-    if (open->list.count > 0) {
-        struct st_line_origin known;
-        const struct st_line_origin *origin = NULL;
-        if (open->known_origins > 0) {
-            struct st_slice rest;
-            take_origin(line, &rest, &known);
-            origin = &known;
-        }
-        crash = crash_of(open, origin, true);
-        if (crash && crash->parser.format->interleaves) {
-            if (offer(open, crash, line->plain)) {
-                return crash;
-            }
-            crash->parser.is_over |= st_format_beginning_with(line->plain) != NULL;
-            crash = crash_of(open, origin, false);
-        }
-        if (crash && offer(open, crash, line->plain)) {
-            return crash;
-        }
+    struct st_open_crash *taker = open->list.count > 0 ? offer_to_open(open, line, &crash) : NULL;
+    const struct st_log_format *format = taker ? NULL : st_format_beginning_with(line->plain);
+    if (!format) {
+        return taker;
     }
 
-    const struct st_log_format *format = st_format_beginning_with(line->plain);
-    if (!format) {
-        return NULL;
-    }
     end_run(open);
     struct st_open_crash *next = begin_crash(open, format, line);
-    if (crash) {
-        crash->parser.is_over |= replaces(next, crash);
-        next->parser.previous = crash->parser.format == format ? &crash->parser.parsed.crash : NULL;
-    }
+    next->parser.previous =
+        crash && crash->parser.format == format ? &crash->parser.parsed.crash : NULL;
     offer(open, next, line->plain);
     next->parser.previous = NULL;
+    if (crash && replaces(next, crash)) {
+        give_way(open, crash, next);
+    }
     return next;
 }
 

@@ -27,6 +27,7 @@ struct st_open_crashes {
     /* The rest is private, and begins as zeros. */
     ST_VEC(struct st_open_crash *) list;
     size_t known_origins; /* of those; without any, a line's prefix need not be read */
+    bool has_displaced;   /* if it is false, none of those is */
     ST_VEC(struct st_pending_block) blocks;
     size_t held_size;
     uint64_t held_since; /* in ms; 0 if the clock has not been read since it was reset */

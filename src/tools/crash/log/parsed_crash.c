@@ -59,6 +59,14 @@ struct st_crash_file *st_parsed_crash_file(struct st_parsed_crash *parsed, struc
     return file;
 }
 
+struct st_crash_file *st_parsed_crash_known_file(const struct st_parsed_crash *parsed,
+                                                 struct st_slice path)
+{
+    uint64_t archive_offset = 0;
+    return st_dict_get_pointer(&parsed->files_by_name,
+                               ST_KEY(path, (struct st_slice){0}, st_key_of(archive_offset)));
+}
+
 struct st_crash_frame *st_parsed_crash_add_frame(struct st_parsed_crash *parsed, uint64_t address,
                                                  const struct st_raw_frame *raw)
 {

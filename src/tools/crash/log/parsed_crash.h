@@ -162,6 +162,10 @@ ST_INLINE struct st_crash_file *st_parsed_crash_file_at(struct st_parsed_crash *
     return st_parsed_crash_file(parsed, path, (struct st_slice){0}, 0);
 }
 
+/* The same, but NULL for a new one. */
+struct st_crash_file *st_parsed_crash_known_file(const struct st_parsed_crash *parsed,
+                                                 struct st_slice path);
+
 /* Adds a frame to the last thread, or to a first one. */
 struct st_crash_frame *st_parsed_crash_add_frame(struct st_parsed_crash *parsed, uint64_t address,
                                                  const struct st_raw_frame *raw);

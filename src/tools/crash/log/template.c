@@ -79,6 +79,21 @@ static struct st_template_token take_token(struct st_slice *source, bool *is_quo
     return literal;
 }
 
+uint64_t st_marks_in(struct st_slice line)
+{
+    /* A bit for each of ASCII's punctuation marks; letters and digits share the lowest. */
+    static const uint8_t bit_of[UINT8_MAX + 1] = {
+        ['!'] = 1,  ['"'] = 2,  ['#'] = 3,  ['\''] = 4, ['('] = 5,  [')'] = 6,  ['*'] = 7,
+        ['+'] = 8,  [','] = 9,  ['-'] = 10, ['.'] = 11, ['/'] = 12, [':'] = 13, ['='] = 14,
+        ['?'] = 15, ['@'] = 16, ['['] = 17, [']'] = 18, ['|'] = 19, ['~'] = 20,
+    };
+    uint64_t marks = 1;
+    for (size_t i = 0; i < line.length; i++) {
+        marks |= 1ULL << bit_of[(uint8_t)line.text[i]];
+    }
+    return marks;
+}
+
 void st_template_compile(struct st_template *template, const char *source, bool ignores_case)
 {
     struct st_slice left = st_slice_of(source);
@@ -86,7 +101,9 @@ void st_template_compile(struct st_template *template, const char *source, bool 
     *template = (struct st_template){.ignores_case = ignores_case};
     for (size_t i = 0; left.length > 0; i++) {
         assert(i + 1 < ST_MOST_TOKENS);
-        template->tokens[i] = take_token(&left, &is_quoting);
+        struct st_template_token *token = &template->tokens[i];
+        *token = take_token(&left, &is_quoting);
+        template->marks |= st_marks_in((struct st_slice){token->text, token->length});
     }
 }
 
@@ -201,16 +218,19 @@ static bool match_from(struct template_match *match, const struct st_template_to
 }
 
 /* A literal begins a word, and a field also follows the end of a prefix. */
-static bool may_begin_at(const struct template_match *match, const struct st_template_token *first,
-                         struct st_slice line, size_t at)
+ST_INLINE bool may_begin_at(const struct template_match *match,
+                            const struct st_template_token *first, struct st_slice line, size_t at)
 {
-    char previous = at > 0 ? line.text[at - 1] : ' ';
+    static const bool ends_prefix[UINT8_MAX + 1] = {
+        [' '] = true, ['\t'] = true, [']'] = true, [':'] = true, ['>'] = true, ['|'] = true};
+    uint8_t previous = at > 0 ? (uint8_t)line.text[at - 1] : ' ';
+    uint8_t next = (uint8_t)line.text[at];
     if (first->kind == TOKEN_LITERAL) {
         return has_literal(match, first, st_slice_from(line, line.text + at)) &&
-               !(isalnum((unsigned char)previous) && isalnum((unsigned char)line.text[at]));
+               !(isalnum(previous) && isalnum(next));
     }
-    return !st_is_blank(line.text[at]) && strchr(" \t]:>|", previous) &&
-           (first->kind != TOKEN_DECIMAL || isdigit((unsigned char)line.text[at]));
+    return (first->kind == TOKEN_DECIMAL ? next >= '0' && next <= '9' : !st_is_blank((char)next)) &&
+           ends_prefix[previous];
 }
 
 bool st_template_match(const struct st_template *template, struct st_slice line,
@@ -222,9 +242,6 @@ bool st_template_match(const struct st_template *template, struct st_slice line,
     first += first->kind == TOKEN_QUOTE_START;
     bool is_cleared = false;
     for (size_t at = 0; at < line.length && match.steps_left > 0; at++) {
-        if (first->kind == TOKEN_LITERAL && ((line.text[at] ^ first->text[0]) & ~' ')) {
-            continue;
-        }
         if (!may_begin_at(&match, first, line, at)) {
             continue;
         }

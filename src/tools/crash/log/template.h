@@ -55,6 +55,7 @@ struct st_template {
         const char *text;
     } tokens[ST_MOST_TOKENS];
     bool ignores_case;
+    uint64_t marks;
 };
 
 struct st_fields {
@@ -73,6 +74,14 @@ void st_template_compile(struct st_template *template, const char *source, bool 
 
 /* The longest text that each matching line has. It may be empty. */
 struct st_slice st_template_keyword(const struct st_template *template);
+
+/* The punctuation that a line has, as a set. A quick test of many templates starts from it. */
+uint64_t st_marks_in(struct st_slice line);
+
+ST_INLINE bool st_template_may_match(const struct st_template *template, uint64_t marks)
+{
+    return (template->marks & ~marks) == 0;
+}
 
 /* `accepts`, which may be NULL, can turn a match down, so that a later one is sought. */
 bool st_template_match(const struct st_template *template, struct st_slice line,

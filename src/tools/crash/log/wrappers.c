@@ -84,6 +84,11 @@ static bool read_object(struct st_unwrapper *self, struct st_slice text)
     return is_object;
 }
 
+static bool is_brace(struct st_slice line)
+{
+    return st_slice_is(line, "{") || st_slice_is(line, "}") || st_slice_is(line, "},");
+}
+
 /* An object at the end of the line; or one member of an object that is printed over many. */
 static bool unwrap_json(struct st_unwrapper *self, struct st_slice line)
 {
@@ -94,9 +99,10 @@ static bool unwrap_json(struct st_unwrapper *self, struct st_slice line)
     }
 
     struct st_slice member = line;
-    if (!st_slice_ends(line, "\"") || !st_match(&member, "\"%s\"%_:%_\"", NULL)) {
+    if (!st_match(&member, "\"%s\"%_:", NULL)) {
         return false;
     }
+    self->has_members = true;
     ST_CLEANUP(st_buffer_free) struct st_buffer object = {0};
     st_put_char(&object, '{');
     st_put_bytes(&object, line.text, line.length);
@@ -274,8 +280,8 @@ static bool unwrap_markdown(struct st_unwrapper *self, struct st_slice line)
 {
     static const char *const breaks[] = {"<br>", "<br/>", "<br />", "&lt;", "&gt;", NULL};
     static const char *const marks[][2] = {
-        {"<br>", "\n"}, {"<br/>", "\n"}, {"<br />", "\n"}, {"`", ""},       {"&lt;", "<"},
-        {"&gt;", ">"},  {"&amp;", "&"},  {"&quot;", "\""}, {"&nbsp;", " "}, {NULL},
+        {"`", ""},     {"<br>", "\n"}, {"<br/>", "\n"},  {"<br />", "\n"}, {"&lt;", "<"},
+        {"&gt;", ">"}, {"&amp;", "&"}, {"&quot;", "\""}, {"&nbsp;", " "},  {NULL},
     };
     struct st_slice left = line;
     while (left.length > 0 && strchr(" >-*", left.text[0])) {
@@ -286,7 +292,7 @@ static bool unwrap_markdown(struct st_unwrapper *self, struct st_slice line)
     if (!is_code && !st_find_any(line, breaks)) {
         return false;
     }
-    put_replaced(&self->text, st_slice_starts(left, "`") ? left : line, marks);
+    put_replaced(&self->text, st_slice_starts(left, "`") ? left : line, marks + !is_code);
     return true;
 }
 
@@ -299,6 +305,7 @@ bool st_unwrap(struct st_unwrapper *unwrapper, struct st_slice line, struct st_u
     st_buffer_clear(&unwrapper->writer);
     bool found = unwrapper->csv_separator && unwrap_table_row(unwrapper, line);
     out->is_record = true;
+    found = found || (unwrapper->has_members && is_brace(st_slice_trim(line)));
 
     bool may_be_wrapped = false;
     for (size_t i = 0; i < line.length; i++) {

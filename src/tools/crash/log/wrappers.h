@@ -26,6 +26,7 @@ struct st_unwrapper {
     struct st_buffer text;
     struct st_buffer writer;
     struct st_buffer field;
+    bool has_members;   /* of JSON that is printed over many lines */
     char csv_separator; /* 0 unless a header has named the column of the messages */
     size_t csv_message_column;
     size_t csv_open_column; /* plus one, while a quoted field goes on over lines */

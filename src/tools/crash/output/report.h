@@ -4,6 +4,7 @@
 #include "io/ordered_output.h"
 #include "tools/crash/group/groups.h"
 #include "tools/crash/output/hints.h"
+#include "tools/crash/output/page.h"
 #include "tools/crash/output/print.h"
 #include "tools/crash/output/source_lines.h"
 
@@ -14,6 +15,7 @@ struct st_report {
     struct st_hints hints;
     struct st_groups groups;
     struct st_source_lines sources;
+    struct st_page_values page_values;
 };
 
 void st_report_init(struct st_report *report, enum st_crash_style style,
@@ -23,6 +25,9 @@ void st_report_free(struct st_report *report);
 /* What goes before the first input's part, and after the last one's. */
 void st_put_report_start(struct st_buffer *out, const struct st_report *report);
 void st_put_report_end(struct st_buffer *out, struct st_report *report, bool with_groups);
+
+/* Each part's text passes through this before it is written: in order, on one thread at a time. */
+void st_report_finish_text(struct st_report *report, struct st_buffer *text);
 
 /* One thread writes a part.  */
 struct st_report_part {

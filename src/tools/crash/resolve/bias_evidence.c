@@ -126,7 +126,7 @@ static enum reach reach_of(struct st_module *module, uint64_t start,
         }
         bool is_jump = step.control == ST_CONTROL_JUMP || step.control == ST_CONTROL_BRANCH;
         if (is_jump && step.via != ST_ZERO_REGISTER) {
-            best = REACH_MAYBE;
+            best = step.via == arch->link ? best : REACH_MAYBE;
         } else if (is_jump && step.target - start >= called.size) {
             best = st_max(best, reach_of(module, step.target, callee, jumps_left - 1));
         }
@@ -145,7 +145,7 @@ bool st_call_may_lead_to(struct st_module *module, uint64_t return_addr, uint64_
     struct st_call call = call_before(module->elf, &return_addr);
     return call.is_call && (!call.is_direct || !function_at(module, pc, &callee) ||
                             reach_of(module, return_addr + (uint64_t)call.distance, &callee,
-                                     MOST_TAIL_CALLS) != REACH_NONE);
+                                     MOST_TAIL_CALLS) == REACH_SURE);
 }
 
 static double link_bits(uint64_t return_addr, uint64_t callee, uint64_t size)
@@ -153,6 +153,14 @@ static double link_bits(uint64_t return_addr, uint64_t callee, uint64_t size)
     uint64_t distance = st_max(return_addr, callee) - st_min(return_addr, callee);
     return (double)st_min(LEAST_LINK_BITS + st_bit_width(distance / st_max(size, 16) / 2),
                           MOST_LINK_BITS);
+}
+
+/* Against Spectre, a compiler makes each indirect call a direct one of such a function. */
+static bool is_retpoline(struct st_module *module, uint64_t target)
+{
+    static const char *const marks[] = {"__x86_indirect_thunk", "__llvm_retpoline", NULL};
+    struct st_function_symbol called;
+    return st_find_function_symbol(module, target, &called) && st_find_any(called.name, marks);
 }
 
 /* `target` is that of the call before frame `index`, or 0 if the loader fills it in. */
@@ -175,7 +183,7 @@ static void weigh_link(struct weighing *self, size_t index, uint64_t target)
         reach = REACH_SURE;
     }
 
-    evidence->named_callees++;
+    evidence->named_callees += reach == REACH_SURE || !is_retpoline(self->module, target);
     if (reach == REACH_SURE) {
         evidence->links++;
         evidence->bits += link_bits(elf_addr_of(self, index), callee.start, callee.size);
@@ -193,6 +201,13 @@ static bool may_be_function(const struct weighing *self, uint64_t target)
              function.size > 0 && function.start != target);
 }
 
+/* A slot elsewhere is a variable, which may point at any function. */
+static bool is_in_got(const struct st_elf *elf, uint64_t elf_addr)
+{
+    const struct st_elf_section *table = st_elf_section_named(elf, ".got");
+    return table && elf_addr - table->elf_addr < table->size;
+}
+
 static void weigh_call(struct weighing *self, size_t index, struct st_call call,
                        uint64_t return_addr)
 {
@@ -206,7 +221,8 @@ static void weigh_call(struct weighing *self, size_t index, struct st_call call,
     }
 
     /* Where instructions are aligned, so is any address of code. */
-    bool names_callee = call.is_direct || call.is_through_slot;
+    bool names_callee =
+        call.is_direct || (call.is_through_slot && is_in_got(self->file->elf, target));
     evidence->bits += names_callee ? DIRECT_CALL_BITS : INDIRECT_CALL_BITS;
     evidence->bits -= st_bit_width(arch->instruction_alignment / 2U);
     if (self->module && names_callee) {

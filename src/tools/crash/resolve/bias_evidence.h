@@ -36,8 +36,7 @@ struct st_bias_evidence {
     unsigned links;         /* of those: that frame is in the callee */
 };
 
-/* False if the code shows that the call before `return_addr` did not lead to the ELF address `pc`.
- */
+/* False if no call returns to `return_addr`, or a direct one that is not seen to reach `pc`. */
 bool st_call_may_lead_to(struct st_module *module, uint64_t return_addr, uint64_t pc);
 
 /* Fills in the rest of `evidence` from its first two fields. False if the code refutes them. */
