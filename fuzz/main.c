@@ -53,6 +53,7 @@ static const struct fuzz_target targets[] = {
     {"profile-json", fuzz_profile},
     {"pprof", fuzz_profile},
     {"perf-data", fuzz_profile, ""},
+    {"jitdump", fuzz_jit_dump},
 };
 
 static const struct fuzz_target *target;

@@ -1,4 +1,5 @@
 /* Targets whose input is all that a peer says: a GDB stub, the GDB script, or the kernel. */
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include "target/gdb/stub.h"
 #include "tools/async/gdb/link.h"
 #include "tools/async/guest/memory.h"
+#include "tools/profile/jit_dump.h"
 #include "tools/profile/records.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
@@ -182,4 +184,21 @@ void fuzz_perf_record(const struct fuzz_input *input)
         st_record_deliver(header, 0, &(struct st_listener){copy_sample, copy_change, &out}, &state);
         st_buffer_free(&out);
     }
+}
+
+void fuzz_jit_dump(const struct fuzz_input *input)
+{
+    struct st_warner warner = {fuzz_ignore};
+    struct st_jit_dump *dump =
+        st_jit_dump_open(open(input->path, O_RDONLY), input->path, 0, &warner);
+    ST_AUTO_FREE st_u32s found = {0};
+    st_jit_dump_refresh(dump);
+    for (size_t i = 0; i < st_min(dump->lines.count, FUZZ_CHOICES); i++) {
+        struct st_jit_question question = {dump->lines.items[i].range.end - 1, i, i + 1};
+        struct st_jit_answer answer = st_jit_dump_find(dump, question, &found);
+        if (answer.line != ST_NO_JIT_LINE) {
+            st_jit_dump_result(dump, answer.line, question.runtime_addr);
+        }
+    }
+    st_jit_dump_free(dump);
 }

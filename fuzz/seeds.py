@@ -157,6 +157,15 @@ def perf_records() -> Iterator[bytes]:
         yield struct.pack(f"<{len(sample) + 1}Q", kind, *sample)
 
 
+def jit_dumps() -> Iterator[bytes]:
+    """A load, a move and a record that is skipped; with the samples' clock and with another."""
+    records = struct.pack("<2IQ2I4Q4s4x", 0, 64, 1, 7, 7, 0x1000, 0x1000, 4, 1, b"fib")
+    records += struct.pack("<2IQ2I5Q", 1, 64, 2, 7, 7, 0x2000, 0x1000, 0x2000, 4, 1)
+    records += struct.pack("<2IQ", 3, 16, 3)
+    for flags in 0, 1:
+        yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 0, flags) + records
+
+
 def blamed_runs() -> Iterator[bytes]:
     framed = b"boot\n[blame: begin]\none\n\x1b[1;31mtwo\x1b[0m\n[blame: end 01]\n"
     reports = b"a.c:1:2: runtime error: overflow\n", b"==7==ERROR: AddressSanitizer: overflow\n"
@@ -173,6 +182,7 @@ WRITTEN: dict[str, Seeds] = {
     "stub": stub_answers,
     "script": script_answers,
     "perf-record": perf_records,
+    "jitdump": jit_dumps,
 }
 SEEDS: dict[str, Seeds] = {
     "elf": matching(PROGRAM, 80 * KIB),

@@ -63,6 +63,7 @@ void fuzz_stub(const struct fuzz_input *input);
 void fuzz_script(const struct fuzz_input *input);
 void fuzz_perf_record(const struct fuzz_input *input);
 void fuzz_profile(const struct fuzz_input *input);
+void fuzz_jit_dump(const struct fuzz_input *input);
 
 size_t fuzz_mutate_in_place(uint8_t *data, size_t size, const char *sections, unsigned seed);
 

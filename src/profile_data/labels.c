@@ -110,7 +110,7 @@ static void add_location(struct label_builder *builder, const struct st_profile_
             .line = frame->line,
             .is_library = location->is_kernel || is_library(module, st_slice_of(frame->file)),
             .is_mark = location->is_mark,
-            .is_named = name.length > 0,
+            .is_named = name.length > 0 && !st_is_stand_in(location),
             .has_namesake = builder->namesakes.count > 0 &&
                             st_dict_get(&builder->namesakes, ST_KEY(module, name)),
             .is_inlined = frame->caller != NULL,

@@ -166,7 +166,7 @@ static void put_location(struct pprof_writer *writer, size_t index)
     }
     if (location->mapping != ST_PROFILE_NONE) {
         st_put_number_field(&writer->message, LOCATION_MAPPING_ID, location->mapping + 1);
-        writer->resolved[location->mapping] |= resolved;
+        writer->resolved[location->mapping] |= st_is_stand_in(location) ? 0 : resolved;
     }
     st_put_nested_field(&writer->out, PROFILE_LOCATION, &writer->message);
 }

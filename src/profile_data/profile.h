@@ -205,6 +205,14 @@ void st_profile_tally(struct st_profile *profile);
 /* Begins the next part of a long recording. It keeps the settings, mappings and locations. */
 void st_profile_restart(struct st_profile *profile);
 
+/* Whether its name, such as "[libz.so+0x1a40]", only tells a function without a symbol apart. */
+ST_INLINE bool st_is_stand_in(const struct st_profile_location *location)
+{
+    const struct symtrail_result *result = &location->result;
+    return !location->is_named && !result->symbol && result->frame.function &&
+           result->frame.function[0] == '[';
+}
+
 ST_INLINE bool st_sample_is_of(const struct st_profile_sample *sample,
                                const struct st_profile_stack *stack)
 {

@@ -5,13 +5,16 @@
 #include "base/dict.h"
 #include "base/sort.h"
 
+#define FIRST_LEVEL_SIZE ((size_t)32)
+#define LEVEL_BITS 4
+
 struct jit_names {
     struct st_version version;
     struct st_range_index index;
     struct st_named_range ranges[];
 };
 
-static bool publish(struct st_jit *jit, const st_named_ranges *ranges)
+static bool publish(struct st_published *level, const st_named_ranges *ranges)
 {
     size_t count = ranges->count;
     struct jit_names *names =
@@ -23,8 +26,40 @@ static bool publish(struct st_jit *jit, const st_named_ranges *ranges)
         memcpy(names->ranges, ranges->items, count * sizeof *names->ranges);
     }
     names->index = st_range_index_make(names->ranges, count, (uint64_t *)&names->ranges[count]);
-    st_publish(&jit->names, &names->version);
+    st_publish(level, &names->version);
     return true;
+}
+
+/* For the holder of the lock. */
+static struct st_range_index index_of(const struct st_jit *jit, unsigned level)
+{
+    const struct jit_names *names = (const struct jit_names *)jit->levels[level].current;
+    return jit->filled >> level & 1 ? names->index : (struct st_range_index){0};
+}
+
+/*
+ * Lays lines over the levels from the first, up to one that has room for them all, and is at least
+ * `lowest`. Readers go the same way, so they find each name where it was or where it is.
+ */
+static bool add_lines(struct st_jit *jit, const st_named_ranges *added, unsigned lowest)
+{
+    ST_AUTO_FREE st_named_ranges all = {0};
+    for (unsigned level = 0;; level++) {
+        ST_AUTO_FREE st_named_ranges newer = all;
+        const st_named_ranges *over = level == 0 ? added : &newer;
+        struct st_range_index older = index_of(jit, level);
+        all = (st_named_ranges){0};
+        if (!st_ranges_overlay(&older, over->items, over->count, &all)) {
+            return false;
+        }
+
+        bool has_room = all.count <= FIRST_LEVEL_SIZE << LEVEL_BITS * level;
+        if (level + 1 == ST_JIT_LEVELS || (has_room && level >= lowest)) {
+            bool ok = publish(&jit->levels[level], &all);
+            jit->filled = ok ? (jit->filled >> level | 1) << level : jit->filled;
+            return ok;
+        }
+    }
 }
 
 bool st_jit_init(struct st_jit *jit, const struct st_procfs *process,
@@ -32,14 +67,25 @@ bool st_jit_init(struct st_jit *jit, const struct st_procfs *process,
 {
     *jit = (struct st_jit){.process = process};
     pthread_mutex_init(&jit->lock, NULL);
-    return st_perf_map_init(&jit->map, process, warner) && publish(jit, &(st_named_ranges){0});
+    return st_perf_map_init(&jit->map, process, warner);
 }
 
 void st_jit_free(struct st_jit *jit)
 {
-    st_free_versions(jit->names.current);
+    for (unsigned level = 0; level < ST_JIT_LEVELS; level++) {
+        st_free_versions(jit->levels[level].current);
+    }
     st_perf_map_free(&jit->map);
     pthread_mutex_destroy(&jit->lock);
+}
+
+static bool replace_lines(struct st_jit *jit, const st_named_ranges *lines)
+{
+    ST_AUTO_FREE st_named_ranges all = {0};
+    bool ok = st_ranges_overlay(&(struct st_range_index){0}, lines->items, lines->count, &all) &&
+              publish(&jit->levels[ST_JIT_LEVELS - 1], &all);
+    jit->filled = ok ? 1U << (ST_JIT_LEVELS - 1) : jit->filled;
+    return ok;
 }
 
 /* False when memory is out. */
@@ -54,11 +100,8 @@ static bool read_file(struct st_jit *jit, const char *path, const struct stat *s
     struct st_perf_map_place before = jit->map.place;
     bool has_grown;
     ST_AUTO_FREE st_named_ranges added = {0};
-    ST_AUTO_FREE st_named_ranges all = {0};
     ok = st_perf_map_read(&jit->map, file, &added, &has_grown);
-    struct st_range_index old = ((const struct jit_names *)jit->names.current)->index;
-    old.count = has_grown ? old.count : 0;
-    ok = ok && st_ranges_overlay(&old, added.items, added.count, &all) && publish(jit, &all);
+    ok = ok && (has_grown ? add_lines(jit, &added, 0) : replace_lines(jit, &added));
     jit->map.place = ok ? jit->map.place : before;
     return ok;
 }
@@ -90,26 +133,36 @@ bool st_jit_refresh(struct st_jit *jit)
 void st_jit_forget(struct st_jit *jit)
 {
     pthread_mutex_lock(&jit->lock);
-    publish(jit, &(st_named_ranges){0});
+    jit->filled = 0;
     pthread_mutex_unlock(&jit->lock);
 }
 
 void st_jit_name(struct st_jit *jit, uint64_t runtime_addr, struct symtrail_result *result)
 {
-    const struct st_range_index *index =
-        &((const struct jit_names *)st_published_enter(&jit->names))->index;
-    size_t place = st_count_at_most(index->ends, index->count, runtime_addr);
-    const struct st_named_range *range = st_range_at(index, place, runtime_addr);
-    if (range) {
-        *result = st_perf_map_result(&jit->map, range, runtime_addr);
+    const struct st_named_range *range = NULL;
+    for (unsigned level = 0; !range && level < ST_JIT_LEVELS; level++) {
+        if (!(jit->filled >> level & 1)) {
+            continue;
+        }
+        const struct st_range_index *index =
+            &((const struct jit_names *)st_published_enter(&jit->levels[level]))->index;
+        size_t place = st_count_at_most(index->ends, index->count, runtime_addr);
+        range = st_range_at(index, place, runtime_addr);
+        if (range) {
+            *result = st_perf_map_result(&jit->map, range, runtime_addr);
+        }
+        st_published_leave(&jit->levels[level]);
     }
-    st_published_leave(&jit->names);
 }
 
+/* A newer level may hide a name, so they are merged first. The search is no quicker than that. */
 bool st_jit_find(struct st_jit *jit, const char *name, uint64_t *address, uint64_t *size)
 {
-    const struct jit_names *names = st_published_enter(&jit->names);
-    bool found = st_range_index_find(&names->index, st_slice_of(name), address, size);
-    st_published_leave(&jit->names);
+    unsigned last = ST_JIT_LEVELS - 1;
+    pthread_mutex_lock(&jit->lock);
+    bool ok = jit->filled % (1U << last) == 0 || add_lines(jit, &(st_named_ranges){0}, last);
+    struct st_range_index index = index_of(jit, last);
+    bool found = ok && st_range_index_find(&index, st_slice_of(name), address, size);
+    pthread_mutex_unlock(&jit->lock);
     return found;
 }

@@ -9,12 +9,16 @@
 #include "symbolize/perf_map.h"
 #include "symbolize/published.h"
 
+#define ST_JIT_LEVELS 5
+
 /* Any thread may use one. All of it is private. */
 struct st_jit {
-    struct st_published names;
+    /* Each level holds older lines than the one before, and many more; so few are ever copied. */
+    struct st_published levels[ST_JIT_LEVELS];
+    atomic_uint filled; /* a bit for each level that has names; the others may be out of date */
     const struct st_procfs *process;
     _Atomic uint64_t seen; /* a hash of the file's status when it was last read */
-    pthread_mutex_t lock;  /* guards the map */
+    pthread_mutex_t lock;  /* guards the map, and changes of the levels */
     struct st_perf_map map;
 };
 

@@ -12,6 +12,7 @@
 #define UNCACHED_BUDGET 4096
 #define SAMPLE_BUDGET 256 /* a function without a frame record is mostly short */
 #define WORDS_LOOKED_AT 32
+#define LARGEST_GENERATED_FRAME (4 * ST_KIB)
 
 /* The kernel puts at most this much between `argc` and the first argument's text. */
 #define ARGUMENTS_REACH (8 * ST_MIB)
@@ -202,6 +203,56 @@ static bool may_lack_record(struct st_walk *walk)
     return false;
 }
 
+/*
+ * Whether a generated caller may only align the stack and pass the call on, as Python's stub for
+ * each function does: a return address is just above its stack pointer, and no record is there.
+ */
+static bool may_be_stub(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_registers *registers = &walk->frame.registers;
+    uint64_t sp = registers->values[arch->sp];
+    uint64_t word;
+    if (!arch->call_pushes || !st_register_is_known(registers, arch->sp) ||
+        (st_register_is_known(registers, arch->fp) && registers->values[arch->fp] == sp)) {
+        return false;
+    }
+    st_walk_read_word(walk, sp + arch->word_size, &word);
+    const struct st_code_range *code = st_walk_find_code(walk, word - 1);
+    return code && code->module;
+}
+
+/*
+ * Whether a frame below the record may have saved the frame pointer, and so not set its own. The
+ * JVM's compiled methods do that, and the record is then that of an interpreted one far above.
+ */
+static bool is_outer_record(struct st_walk *walk, const struct frame_record *record)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_registers *registers = &walk->frame.registers;
+    if (!arch->call_pushes || !st_register_is_known(registers, arch->sp)) {
+        return false;
+    }
+    uint64_t sp = registers->values[arch->sp];
+    uint64_t end = st_min(record->address, sp + LARGEST_GENERATED_FRAME);
+    for (uint64_t at = sp, word; at < end; at += arch->word_size) {
+        st_walk_read_word(walk, at, &word);
+        if (word == record->address &&
+            st_walk_read_word(walk, at + arch->word_size, &word) == ST_MEMORY_READ &&
+            st_walk_find_code(walk, word - 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Like may_lack_record, for a caller. There are many, and reading the code of each is slow. */
+static bool caller_lacks_record(struct st_walk *walk)
+{
+    struct frame_record record;
+    return read_record(walk, &record) || is_outer_record(walk, &record) || may_be_stub(walk);
+}
+
 static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_code_range code)
 {
     const struct st_frame *frame = &walk->frame;
@@ -210,7 +261,8 @@ static const struct st_row *derive_from_memory(struct st_walk *walk, struct st_c
         return &walk->derived_row;
     }
     bool is_sampled = !code.module && !walk->target->checks_all_calls;
-    if (is_sampled && !(frame->is_interrupted && may_lack_record(walk))) {
+    if (is_sampled &&
+        !(frame->is_interrupted ? may_lack_record(walk) : caller_lacks_record(walk))) {
         return NULL;
     }
 
@@ -267,6 +319,25 @@ static bool is_top_of_first_stack(const struct st_walk *walk, uint64_t address)
            last == 0;
 }
 
+static void count_frameless(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_frame *frame = &walk->frame;
+    if (walk->row == &walk->derived_row && !frame->is_interrupted && arch->record_ends_frame &&
+        st_register_is_known(&frame->registers, arch->fp)) {
+        uint64_t record = frame->registers.values[arch->fp] + (uint64_t)arch->record_offset;
+        walk->frameless_lead += record + (uint64_t)2 * arch->word_size == frame->cfa ? -1 : 1;
+    }
+}
+
+/* Where frames keep their records, such a saved frame pointer is only what an earlier call left. */
+static bool skips_callers(struct st_walk *walk, const struct frame_record *record)
+{
+    const struct st_code_range *code = st_walk_find_code(walk, st_frame_lookup_pc(&walk->frame));
+    return walk->target->generates_frameless && code && !code->module &&
+           is_outer_record(walk, record);
+}
+
 /* Generated code and assembly may be entered in ways that their instructions do not show. */
 bool st_step_by_code(struct st_walk *walk)
 {
@@ -279,13 +350,15 @@ bool st_step_by_code(struct st_walk *walk)
     }
     if (!is_read || (!walk->frame.is_interrupted && walk->row != &walk->derived_row) ||
         may_be_return_address(walk, found.return_addr)) {
+        count_frameless(walk);
         return st_step_by_rules(walk);
     }
     if (walk->row->may_start_thread) {
         return st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     }
-    return !read_record(walk, &found) && is_believable(walk, &found) ? step_by_record(walk, &found)
-                                                                     : st_step_by_rules(walk);
+    bool has_record =
+        !read_record(walk, &found) && is_believable(walk, &found) && !skips_callers(walk, &found);
+    return has_record ? step_by_record(walk, &found) : st_step_by_rules(walk);
 }
 
 bool st_step_without_rules(struct st_walk *walk)
@@ -316,7 +389,7 @@ bool st_step_without_rules(struct st_walk *walk)
     if (evidence == MAY_BE_CALLER && !walk->target->checks_all_calls) {
         return st_walk_stop(walk, ST_STOP_NO_RULES, 0);
     }
-    if (!failure && is_believable(walk, &record)) {
+    if (!failure && is_believable(walk, &record) && !skips_callers(walk, &record)) {
         return step_by_record(walk, &record);
     }
     if (!failure || failure == ST_STOP_NO_RULES) {

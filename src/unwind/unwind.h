@@ -50,6 +50,12 @@ struct st_unwind_target {
      * overwritten in part. Without it, only those that no call frame information vouches for must.
      */
     bool checks_all_calls;
+
+    /*
+     * Whether most generated code keeps no frame record; see st_walk.frameless_lead. The walk then
+     * ends where a frame pointer may skip callers.
+     */
+    bool generates_frameless;
 };
 
 /* How a frame was found. */
@@ -109,6 +115,7 @@ struct st_walk {
     struct st_frame frame; /* valid after st_walk_next has returned true */
     size_t frame_count;    /* so far */
     struct st_stop stop;   /* valid after it has returned false */
+    int frameless_lead; /* how many more generated callers were seen without a record than with */
 
     /* The rest is private to unwind/. */
     const struct st_unwind_target *target;

@@ -39,6 +39,16 @@ bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t si
 {
     struct st_walk *walk = context;
     const struct st_code_range *code = st_walk_find_code(walk, runtime_addr);
+
+    /* Generated code may have a call in the first bytes of its mapping. Zeros stand before it. */
+    const struct st_code_range *next =
+        code ? NULL : st_walk_find_code(walk, runtime_addr + size - 1);
+    if (next && !next->module && size <= ST_CALL_BYTES) {
+        size_t missing = next->start - runtime_addr;
+        memset(to, 0, missing);
+        return st_memory_read(&walk->target->memory, next->start, (uint8_t *)to + missing,
+                              size - missing) == ST_MEMORY_READ;
+    }
     if (code && code->module &&
         st_module_read_loaded(code->module, runtime_addr - code->bias, to, size)) {
         return true;

@@ -1,10 +1,12 @@
 /*
  * generates STEP...: a JIT compiler for x86-64 in miniature, which takes its steps in order.
  *
- *   map:KIND   maps a page for code: private, shared, memfd, closed (a memfd) or file:PATH
+ *   map:KIND   maps a page for code: private, shared, memfd, closed (a memfd), heap or file:PATH
  *   put:N      writes a loop there; those for different N share few bytes
  *   run:MS     runs it for this much processor time
  *   name:TEXT  adds a line for it to the perf map, which only `flush` writes out
+ *   dump:TEXT  adds a record for it to ./jit-PID.dump, likewise
+ *   call:MS    runs a stub without a frame record, which calls back for this long
  *   patch      changes four bytes beside the loop, as a runtime does to a call
  *   move       moves the page with mremap
  *   sleep:MS, fork (the child takes the rest), await (SIGTERM), unlink (the map)
@@ -36,6 +38,11 @@ static double used_ms(void)
 
 static void map(const char *kind)
 {
+    if (strcmp(kind, "heap") == 0) {
+        writable = code = aligned_alloc(PAGE, PAGE);
+        mprotect(code, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+        return;
+    }
     if (strcmp(kind, "private") == 0 || strcmp(kind, "shared") == 0) {
         int flags = MAP_ANONYMOUS | (kind[0] == 's' ? MAP_SHARED : MAP_PRIVATE);
         writable = code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, flags, -1, 0);
@@ -78,6 +85,58 @@ static void name(const char *text)
     fprintf(names, "%lx %x %s\n", (unsigned long)code, SIZE, text);
 }
 
+__attribute__((noipa)) void called_back(double ms)
+{
+    for (double end = used_ms() + ms; used_ms() < end;) {
+        for (volatile int i = 0; i < 50000; i++) {
+        }
+    }
+}
+
+__attribute__((noipa)) int call(double ms)
+{
+    /* sub rsp, 8; call rdi; add rsp, 8; ret */
+    static const unsigned char stub[] = {0x48, 0x83, 0xec, 8, 0xff, 0xd7,
+                                         0x48, 0x83, 0xc4, 8, 0xc3};
+    memcpy(writable, stub, sizeof stub);
+    ((void (*)(void (*)(double), double))code)(called_back, ms);
+    return 0;
+}
+
+/* The mapping announces the file. */
+static void dump(const char *text)
+{
+    static FILE *file;
+    if (!file) {
+        char dump_path[64];
+        sprintf(dump_path, "jit-%d.dump", getpid());
+        file = fopen(dump_path, "w+");
+        mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0);
+        fwrite((unsigned[10]){0x4a695444, 1, 40, 62, 0, getpid()}, 40, 1, file);
+    }
+
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    struct {
+        unsigned kind, size;
+        unsigned long time_ns;
+        unsigned pid, tid;
+        unsigned long vma, address, code_size, index;
+    } load = {
+        .size = sizeof load + strlen(text) + 1 + SIZE,
+        .time_ns = now.tv_sec * 1000000000UL + now.tv_nsec,
+        .vma = (unsigned long)code,
+        .address = (unsigned long)code,
+        .code_size = SIZE,
+    };
+    fwrite(&load, sizeof load, 1, file);
+    fwrite(text, strlen(text) + 1, 1, file);
+    fwrite(code, SIZE, 1, file);
+    if (strcmp(text, "damaged") == 0) {
+        fwrite((char[16]){0}, 16, 1, file);
+    }
+}
+
 static void await_signal(void)
 {
     sigset_t signals;
@@ -101,8 +160,12 @@ int main(int argc, char **argv)
             run(atof(value));
         } else if (strcmp(step, "name") == 0) {
             name(value);
+        } else if (strcmp(step, "dump") == 0) {
+            dump(value);
+        } else if (strcmp(step, "call") == 0) {
+            call(atof(value));
         } else if (strcmp(step, "flush") == 0) {
-            fflush(names);
+            fflush(NULL);
         } else if (strcmp(step, "patch") == 0) {
             memset(writable + SIZE / 2, 0xee, 4);
         } else if (strcmp(step, "move") == 0) {

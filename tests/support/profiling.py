@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache
@@ -10,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from support.tools import SYMTRAIL, need, run
+from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run
 
 CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 21, 38, 39
+WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+CUT = r"^[^;]*;\[incomplete\];"
 
 
 def has_capabilities(*numbers):
@@ -47,6 +50,13 @@ def need_capabilities(*numbers):
         pytest.skip(f"needs the capabilities {numbers}")
 
 
+def build(tmp_path_factory, name, source, *flags):
+    need_backend("perf")
+    path = tmp_path_factory.mktemp(name) / name
+    run(need("gcc"), "-g", "-O2", PROGRAMS / source, *flags, "-o", path)
+    return path
+
+
 @contextmanager
 def started(*command, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
@@ -55,6 +65,13 @@ def started(*command, **options):
             yield process
         finally:
             process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def parse_folded(text):

@@ -52,7 +52,7 @@ static uint32_t lane_count(const struct st_bpf *bpf)
 
 static uint32_t shadow_pages(const struct st_sampling *sampling)
 {
-    return sampling->stack_bytes ? sampling->stack_bytes / ST_BPF_PAGE + ST_BPF_SIGNAL_PAGES : 0;
+    return sampling->stack_bytes ? sampling->stack_bytes / ST_BPF_PAGE + ST_BPF_FIXED_PAGES : 0;
 }
 
 static uint32_t stack_bytes_for(enum st_unwinding unwinding, size_t cpu_count)
@@ -144,7 +144,8 @@ static void describe_registers(struct st_bpf_state *state, const struct st_arch 
         .mode_32_bit = compat->value,
     };
 
-    state->address_mask = arch->signature_note ? ((uint64_t)1 << ST_BPF_ADDRESS_BITS) - 1 : UINT64_MAX;
+    state->address_mask =
+        arch->signature_note ? ((uint64_t)1 << ST_BPF_ADDRESS_BITS) - 1 : UINT64_MAX;
 
     size_t machine_context = offsetof(ucontext_t, uc_mcontext);
     size_t lead = (arch->trampolines->context_offset - machine_context) % sizeof(siginfo_t);

@@ -48,6 +48,8 @@ enum st_sample_kind {
     ST_SAMPLE_SWITCH, /* it was leaving the processor; see switches.h */
 };
 
+#define ST_OTHER_COPIES 4
+
 struct st_stack_copy {
     uint64_t address;
     size_t size;
@@ -82,9 +84,9 @@ struct st_sample {
     const struct st_registers *registers; /* the user's; NULL unless the stack can be read */
     const uint8_t *stack;                 /* from the stack pointer up */
     size_t stack_size;
-    bool is_stack_cut;                /* the stack may go on where the copy ends */
-    struct st_stack_copy interrupted; /* if `stack` is a signal handler's own */
-    struct st_live_memory *live;      /* in place of a copy, for a thread that stands still */
+    bool is_stack_cut;                            /* the stack may go on where the copy ends */
+    struct st_stack_copy others[ST_OTHER_COPIES]; /* first the main stack, if `stack` is not that */
+    struct st_live_memory *live; /* in place of a copy, for a thread that stands still */
 
     const struct st_user_frames *frames; /* if the user's stack is unwound already */
 };

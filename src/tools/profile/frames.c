@@ -52,13 +52,15 @@ static enum st_memory_status read_past_copy(void *context, uint64_t runtime_addr
                                             size_t size)
 {
     const struct sample_walk *self = context;
-    const struct st_stack_copy *outer = &self->sample->interrupted;
     if (self->sample->live) {
         return st_live_read(self->sample->live, runtime_addr, to, size);
     }
-    if (outer->size && st_fits(runtime_addr - outer->address, size, outer->size)) {
-        memcpy(to, outer->bytes + (runtime_addr - outer->address), size);
-        return ST_MEMORY_READ;
+    for (size_t i = 0; i < ST_OTHER_COPIES; i++) {
+        const struct st_stack_copy *copy = &self->sample->others[i];
+        if (copy->size && st_fits(runtime_addr - copy->address, size, copy->size)) {
+            memcpy(to, copy->bytes + (runtime_addr - copy->address), size);
+            return ST_MEMORY_READ;
+        }
     }
     return read_generated(self, runtime_addr, to, size);
 }
@@ -177,8 +179,8 @@ static enum st_cut explain_missing(const struct sample_walk *self, uint64_t addr
     const struct st_sample *sample = self->sample;
     const struct st_sampling *sampling = self->sampling;
     const struct st_memory *memory = &self->target.memory;
-    struct st_stack_copy copy = sample->interrupted.size
-                                    ? sample->interrupted
+    struct st_stack_copy copy = sample->others[0].size
+                                    ? sample->others[0]
                                     : (struct st_stack_copy){memory->copy_addr, memory->copy_size};
     if (sample->live || address - copy.address > copy.size + FARTHEST_FRAME) {
         return ST_CUT_UNREADABLE;
@@ -236,9 +238,14 @@ static bool recover_frame_pointer(struct sample_walk *self, const struct st_fram
 static struct st_stop walk_from(struct sample_walk *self, const struct st_registers *registers,
                                 struct st_frame *last)
 {
+    struct st_generator *generator = self->process->generator;
     struct st_walk walk;
+    self->target.generates_frameless = generator && generator->frameless_lead > 0;
     st_walk_start(&walk, &self->target, registers);
     st_must(st_walk_to_end(&walk, self->memo, &self->out->pcs, last));
+    if (generator && walk.frameless_lead) {
+        generator->frameless_lead += walk.frameless_lead;
+    }
     return walk.stop;
 }
 

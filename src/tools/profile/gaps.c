@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/must.h"
+#include "tools/profile/runtimes.h"
 
 #define NOTABLE_PERCENT 5
 #define NOTABLE_TICKS 10
@@ -162,25 +163,14 @@ static void note_missed_ticks(const struct st_recorder *recorder, const struct s
                         (double)sampler->losses.unsampled_ns / ST_NS_PER_SECOND, cause);
 }
 
-static void note_generated_code(const struct st_recorder *recorder)
+static void note_replaced_code(const struct st_recorder *recorder)
 {
-    uint64_t unnamed = 0;
     uint64_t uncertain = 0;
     ST_VEC_EACH (version, &recorder->generators.versions) {
-        const struct st_profile_location *location =
-            &recorder->profile->locations.items[version->location];
-        uncertain += location->reason ? version->self : 0;
-        unnamed += location->reason || location->result.symbol ? 0 : version->self;
+        uncertain +=
+            recorder->profile->locations.items[version->location].reason ? version->self : 0;
     }
-    unsigned percent = notable_share(recorder, unnamed);
-    if (percent) {
-        st_profile_add_note(recorder->profile,
-                            "%u%% of the samples are in generated code that no perf map names; "
-                            "node writes one with --perf-basic-prof, and Java with "
-                            "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-                            percent);
-    }
-    percent = notable_share(recorder, uncertain);
+    unsigned percent = notable_share(recorder, uncertain);
     if (percent) {
         st_profile_add_note(recorder->profile,
                             "%u%% of the samples are in generated code that was replaced, "
@@ -235,7 +225,8 @@ void st_note_gaps(const struct st_recorder *recorder, const struct st_sampler *s
     }
     note_cuts(recorder, sampler);
     if (has_names) {
-        note_generated_code(recorder);
+        st_note_runtimes(recorder);
+        note_replaced_code(recorder);
     }
     note_files(recorder);
 }

@@ -86,6 +86,7 @@ void st_generators_free(struct st_generators *generators)
 {
     ST_VEC_EACH (each, &generators->all) {
         st_jit_history_free(&(*each)->history);
+        st_jit_dump_free((*each)->dump);
         free_code_copy(&(*each)->code);
         st_map_free(&(*each)->versions);
         free(*each);
@@ -122,9 +123,48 @@ struct st_generator *st_generators_add(struct st_generators *generators, uint32_
     return generator;
 }
 
-void st_generator_end(struct st_generator *generator)
+void st_generator_add_dump(struct st_generators *generators, struct st_generator *generator, int fd,
+                           const char *path)
+{
+    if (generator->dump) { /* it was mapped again, or is read from /proc again */
+        close(fd);
+        return;
+    }
+    uint64_t born_ns = generators->is_replay ? UINT64_MAX : generator->born_ns;
+    generator->dump = st_jit_dump_open(fd, path, born_ns, generators->warner);
+    st_jit_dump_refresh(generator->dump);
+}
+
+static void refresh(struct st_generator *generator)
 {
     st_jit_history_refresh(&generator->history);
+    if (generator->dump) {
+        st_jit_dump_refresh(generator->dump);
+    }
+}
+
+/* What a process's own jitdump file says of a version, or else that of an ancestor at its fork. */
+static struct st_jit_answer ask_dumps(struct st_generators *generators,
+                                      const struct st_code_version *version,
+                                      const struct st_jit_dump **dump)
+{
+    struct st_jit_question question = {version->runtime_addr, version->first_ns, version->last_ns};
+    struct st_jit_answer answer = {.line = ST_NO_JIT_LINE};
+    for (const struct st_generator *each = version->generator;
+         each && answer.line == ST_NO_JIT_LINE && !answer.is_uncertain; each = each->parent) {
+        *dump = each->dump;
+        answer = *dump ? st_jit_dump_find(*dump, question, &generators->found) : answer;
+        question.first_ns = question.last_ns = each->born_ns;
+    }
+    return answer;
+}
+
+void st_generator_end(struct st_generator *generator)
+{
+    refresh(generator);
+    if (generator->dump) {
+        st_jit_dump_close(generator->dump);
+    }
     st_jit_history_close(&generator->history);
     generator->code.pid = 0;
     generator->ended_ns = generator->ended_ns ? generator->ended_ns : st_event_clock_ns();
@@ -159,7 +199,8 @@ static void check_bytes(struct st_generators *generators, struct st_code_version
         return;
     }
     st_jit_history_refresh(history);
-    st_jit_history_find(history, version->runtime_addr, version->next_line, &generators->found);
+    st_jit_lines_find(&history->lines, version->runtime_addr, version->next_line,
+                      &generators->found);
     version->is_over = generators->found.count == 0;
     version->has_code_sample = false;
     version->is_uncertain |= version->is_over && version->line == ST_NO_JIT_LINE;
@@ -175,10 +216,11 @@ static void advance(struct st_generators *generators, struct st_code_version *ve
                     uint64_t time_ns)
 {
     const struct st_jit_history *history = &version->generator->history;
-    st_jit_history_find(history, version->runtime_addr, version->next_line, &generators->found);
+    st_jit_lines_find(&history->lines, version->runtime_addr, version->next_line,
+                      &generators->found);
     version->is_uncertain = false;
     version->next_line =
-        (uint32_t)st_max(version->next_line, st_jit_history_count_at(history, time_ns));
+        (uint32_t)st_max(version->next_line, st_jit_lines_count_at(&history->lines, time_ns));
     ST_VEC_EACH (line, &generators->found) {
         if (*line < version->next_line) {
             version->line = *line;
@@ -193,7 +235,6 @@ static struct st_code_version *add_version(struct st_generators *generators,
                                            struct st_code_version version,
                                            const struct st_generated_frame *frame)
 {
-    version.first_ns = frame->time_ns;
     version.location = st_profile_add_distinct_location(generators->profile, &frame->location);
     version.has_code_sample = read_code_sample(&version, frame->time_ns, version.code_sample);
     st_vec_add(&generators->versions, version);
@@ -214,13 +255,18 @@ static struct st_code_version *version_of(struct st_generators *generators,
     struct st_code_version now = {
         .generator = frame->generator,
         .runtime_addr = frame->runtime_addr,
+        .first_ns = frame->time_ns,
+        .last_ns = frame->time_ns,
         .line = last && !last->is_over ? last->line : ST_NO_JIT_LINE,
         .next_line = last ? last->next_line : 0,
     };
+    const struct st_jit_dump *dump;
+    now.dump_line = ask_dumps(generators, &now, &dump).line;
     advance(generators, &now, frame->time_ns);
-    if (last && !last->is_over && last->line == now.line &&
+    if (last && !last->is_over && last->line == now.line && last->dump_line == now.dump_line &&
         last->is_uncertain == now.is_uncertain) {
         last->next_line = now.next_line;
+        last->last_ns = st_max(last->last_ns, frame->time_ns);
         return last;
     }
     if (last) {
@@ -232,9 +278,8 @@ static struct st_code_version *version_of(struct st_generators *generators,
 uint32_t st_generators_locate(struct st_generators *generators,
                               const struct st_generated_frame *frame)
 {
-    struct st_jit_history *history = &frame->generator->history;
-    if (history->checked_ns < frame->time_ns) {
-        st_jit_history_refresh(history);
+    if (frame->generator->history.checked_ns < frame->time_ns && !generators->is_replay) {
+        refresh(frame->generator);
     }
     struct st_code_version *version = version_of(generators, frame);
     version->self += frame->self;
@@ -274,7 +319,7 @@ void st_generators_refresh(struct st_generators *generators)
     }
     ST_VEC_EACH (each, &generators->open) {
         struct st_jit_history *history = &(*each)->history;
-        st_jit_history_refresh(history);
+        refresh(*each);
         if (history->lines.count > 0) {
             generators->active_ns =
                 st_max(generators->active_ns, st_vec_last(&history->lines)->latest_ns);
@@ -290,7 +335,8 @@ void st_generators_refresh(struct st_generators *generators)
 bool st_generators_await_names(const struct st_generators *generators)
 {
     ST_VEC_EACH (version, &generators->versions) {
-        if (version->line == ST_NO_JIT_LINE && !version->is_over) {
+        if (version->line == ST_NO_JIT_LINE && version->dump_line == ST_NO_JIT_LINE &&
+            !version->is_over) {
             return true;
         }
     }
@@ -322,7 +368,8 @@ static void take_later_line(struct st_generators *generators, struct st_code_ver
 {
     struct st_jit_history *history = &version->generator->history;
     const st_u32s *found = &generators->found;
-    st_jit_history_find(history, version->runtime_addr, version->next_line, &generators->found);
+    st_jit_lines_find(&history->lines, version->runtime_addr, version->next_line,
+                      &generators->found);
     if (found->count == 0) {
         return;
     }
@@ -343,15 +390,30 @@ static void doubt_late_line(struct st_generators *generators, struct st_code_ver
         return;
     }
     const st_u32s *found = &generators->found;
-    st_jit_history_find(history, version->runtime_addr, version->line + 1, &generators->found);
+    st_jit_lines_find(&history->lines, version->runtime_addr, version->line + 1,
+                      &generators->found);
     version->is_uncertain |=
         found->count > 0 && !have_one_name(history, found->items[0], version->line);
+}
+
+static bool name_by_dump(struct st_generators *generators, const struct st_code_version *version,
+                         struct st_profile_location *location)
+{
+    const struct st_jit_dump *dump;
+    struct st_jit_answer answer = ask_dumps(generators, version, &dump);
+    if (answer.is_uncertain) {
+        location->reason = &uncertain;
+    } else if (answer.line != ST_NO_JIT_LINE) {
+        location->result = st_jit_dump_result(dump, answer.line, version->runtime_addr);
+    }
+    return answer.is_uncertain || answer.line != ST_NO_JIT_LINE;
 }
 
 /* It works on copies, because a stream's versions go on after they are named. */
 void st_generators_name(struct st_generators *generators)
 {
-    size_t count = generators->versions.count - generators->named;
+    size_t first = generators->named;
+    size_t count = generators->versions.count - first;
     ST_AUTO_FREE struct st_code_version *copies = st_xnew_array(struct st_code_version, count);
     for (size_t i = 0; i < count; i++) {
         struct st_code_version *version = &copies[i];
@@ -370,6 +432,9 @@ void st_generators_name(struct st_generators *generators)
         const struct st_jit_history *history = &version->generator->history;
         struct st_profile_location *location =
             &generators->profile->locations.items[version->location];
+        if (name_by_dump(generators, &generators->versions.items[first + i], location)) {
+            continue;
+        }
         doubt_late_line(generators, version);
         if (version->is_uncertain) {
             location->reason = history->lines.count > 0 ? &uncertain : NULL;

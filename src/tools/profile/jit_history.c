@@ -7,13 +7,7 @@
 #include "base/clock.h"
 #include "base/must.h"
 #include "base/path.h"
-#include "base/sort.h"
 #include "procfs/host.h"
-
-/* A line is listed in one or two cells, of the smallest size that is no less than its own. */
-#define LEVELS 7
-#define LEVEL_BITS 3
-#define SHIFT_OF(level) (8 + 4 * (level))
 
 /* Of a process that has already exited, we can only suppose that it saw the machine as we do. */
 static int open_folder(struct st_procfs *process, uint32_t pid, uint64_t born_ns)
@@ -88,43 +82,7 @@ void st_jit_history_free(struct st_jit_history *history)
 {
     st_jit_history_close(history);
     st_perf_map_free(&history->map);
-    st_vec_free(&history->lines);
-    st_vec_free(&history->links);
-    st_map_free(&history->cells);
-}
-
-static uint64_t cell_of(uint64_t runtime_addr, unsigned level)
-{
-    return runtime_addr >> SHIFT_OF(level) << LEVEL_BITS | level;
-}
-
-static void link_last_line(struct st_jit_history *history, uint64_t cell)
-{
-    struct st_jit_link link = {(uint32_t)history->lines.count - 1,
-                               (uint32_t)st_map_get(&history->cells, cell)};
-    st_vec_add(&history->links, link);
-    st_must(st_map_put(&history->cells, cell, history->links.count));
-}
-
-static void add_line(struct st_jit_history *history, struct st_jit_line line)
-{
-    if (history->lines.count > 0) {
-        line.earliest_ns = st_max(line.earliest_ns, st_vec_last(&history->lines)->earliest_ns);
-        line.latest_ns = st_max(line.latest_ns, st_vec_last(&history->lines)->latest_ns);
-    }
-    unsigned level = 0;
-    while ((line.range.end - line.range.start) >> SHIFT_OF(level)) {
-        level++;
-    }
-    history->levels |= 1U << level;
-
-    uint64_t first = cell_of(line.range.start, level);
-    uint64_t last = cell_of(line.range.end - 1, level);
-    st_vec_add(&history->lines, line);
-    link_last_line(history, first);
-    if (last != first) {
-        link_last_line(history, last);
-    }
+    st_jit_lines_free(&history->lines);
 }
 
 struct time_interval {
@@ -163,7 +121,8 @@ static void read_new_lines(struct st_jit_history *history)
     ST_VEC_EACH (range, &ranges) {
         bool ends_file = range == st_vec_last(&ranges) && history->map.place.consumed == file->size;
         uint64_t earliest_ns = ends_file ? last_write.earliest_ns : history->checked_ns;
-        add_line(history, (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
+        st_jit_lines_add(&history->lines,
+                         (struct st_jit_line){*range, earliest_ns, last_write.latest_ns});
     }
 }
 
@@ -211,35 +170,4 @@ void st_jit_history_refresh(struct st_jit_history *history)
         follow_name(history);
     }
     history->checked_ns = now;
-}
-
-uint32_t st_jit_history_count_at(const struct st_jit_history *history, uint64_t time_ns)
-{
-    return (uint32_t)ST_PARTITION_POINT(i, history->lines.count,
-                                        history->lines.items[i].latest_ns <= time_ns);
-}
-
-static int compare_numbers(const void *left, const void *right)
-{
-    return st_compare(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
-void st_jit_history_find(const struct st_jit_history *history, uint64_t runtime_addr,
-                         uint32_t first, st_u32s *found)
-{
-    found->count = 0;
-    for (unsigned level = 0; level < LEVELS && first < history->lines.count; level++) {
-        uint64_t next = history->levels >> level & 1
-                            ? st_map_get(&history->cells, cell_of(runtime_addr, level))
-                            : 0;
-        for (; next && history->links.items[next - 1].line >= first;
-             next = history->links.items[next - 1].older) {
-            uint32_t number = history->links.items[next - 1].line;
-            const struct st_named_range *range = &history->lines.items[number].range;
-            if (runtime_addr - range->start < range->end - range->start) {
-                st_vec_add(found, number);
-            }
-        }
-    }
-    st_vec_sort(found, compare_numbers);
 }

@@ -1,5 +1,7 @@
 #include "tools/profile/lane.h"
 
+static_assert(ST_BPF_PARTS == 1 + ST_OTHER_COPIES, "a sample has room for each part");
+
 static const void *oldest_record(const struct st_lane_reader *lane)
 {
     return lane->ring->bytes + lane->tail % ST_BPF_LANE_SIZE;
@@ -97,8 +99,11 @@ void st_lane_decode(const struct st_lane_reader *lane, struct st_sample *sample,
     if (sample->registers) {
         sample->stack = lane->mirror + parts[0].offset;
         sample->stack_size = parts[0].size;
-        sample->interrupted =
-            (struct st_stack_copy){parts[1].address, parts[1].size, lane->mirror + parts[1].offset};
+    }
+    for (size_t i = 0; i < ST_OTHER_COPIES; i++) {
+        const struct st_bpf_part *part = &parts[i + 1];
+        sample->others[i] =
+            (struct st_stack_copy){part->address, part->size, lane->mirror + part->offset};
     }
 }
 

@@ -1,9 +1,14 @@
 #include "tools/profile/naming.h"
 
+#include <inttypes.h>
+
 #include "base/must.h"
+#include "base/path.h"
+#include "base/scan.h"
 #include "formats/elf/notes.h"
 #include "procfs/sysfs.h"
 #include "symbolize/batch.h"
+#include "unwind/function.h"
 
 void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct st_profile *profile,
                    const struct st_segments *segments, bool symbolizes)
@@ -89,6 +94,23 @@ struct st_query st_namer_query(void *context, const struct st_profile_location *
     return st_vma_query(segment ? &segment->vma : NULL, location->runtime_addr);
 }
 
+/* Code without symbols still has an unwind entry for each function, and goes by its address. */
+static void name_by_unwind_entry(struct st_profile *profile, struct symtrail_result *result,
+                                 const struct st_query *query)
+{
+    if (query->reason || result->symbol || result->frame.function ||
+        result->reason == SYMTRAIL_FILE_CHANGED) {
+        return;
+    }
+    uint64_t start = st_unwind_entry_start(query->module, query->elf_addr);
+    struct st_slice file = st_base_name(st_slice_of(result->module));
+    if (start && file.length > 0 && file.text[0] != '[') {
+        struct st_path name;
+        st_path_format(&name, "[%.*s+0x%" PRIx64 "]", (int)file.length, file.text, start);
+        result->frame.function = st_profile_keep(profile, st_slice_of(name.text));
+    }
+}
+
 static void name_locations(struct st_namer *namer)
 {
     ST_AUTO_FREE ST_VEC(struct st_query) queries = {0};
@@ -103,6 +125,12 @@ static void name_locations(struct st_namer *namer)
     }
 
     look_up(namer, false, st_batch_of_queries(namer->symbolizer, queries.items, queries.count));
+    for (size_t i = namer->named, next = 0; next < queries.count; i++) {
+        struct st_profile_location *location = &namer->profile->locations.items[i];
+        if (is_on(location, false)) {
+            name_by_unwind_entry(namer->profile, &location->result, &queries.items[next++]);
+        }
+    }
     if (kernel_addrs.count > 0 && kernel_source(namer)) {
         look_up(namer, true,
                 st_batch_of_addresses(namer->kernel, kernel_addrs.items, kernel_addrs.count, 0));

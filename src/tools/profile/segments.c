@@ -54,13 +54,12 @@ static bool was_written_after(const struct st_file *file, uint64_t time_ns)
            st_nanoseconds(file->opened_as.st_ctim) > then;
 }
 
-static struct st_file *open_through(struct st_segments *segments, uint32_t pid,
-                                    const struct st_mapping *mapping, struct st_error *err)
+static struct st_file *open_through(uint32_t pid, const struct st_mapping *mapping, bool map,
+                                    struct st_error *err)
 {
     struct st_procfs process;
     st_procfs_open(&process, (pid_t)pid, err); /* if it has exited, the path is still tried */
-    struct st_file *file =
-        st_procfs_open_mapped(&process, mapping, segments->files.cache->settings->map_files, err);
+    struct st_file *file = st_procfs_open_mapped(&process, mapping, map, err);
     st_procfs_close(&process);
     return file;
 }
@@ -71,7 +70,8 @@ static struct st_file *find_mapped(struct st_segments *segments,
                                    const struct st_mapping *mapping)
 {
     struct st_error *err = &segments->problem;
-    struct st_file *file = open_through(segments, event->pid, mapping, err);
+    bool map = segments->files.cache->settings->map_files;
+    struct st_file *file = open_through(event->pid, mapping, map, err);
     if (file || (err->code != ENOENT && err->code != ESTALE)) {
         return file;
     }
@@ -79,7 +79,7 @@ static struct st_file *find_mapped(struct st_segments *segments,
     bool is_deleted = mapping->flags & ST_MAPPING_DELETED;
     const st_u32s *neighbours = is_deleted ? NULL : event->list_neighbours(event->context);
     for (size_t i = 0; neighbours && !file && i < neighbours->count; i++) {
-        file = open_through(segments, neighbours->items[i], mapping, &(struct st_error){0});
+        file = open_through(neighbours->items[i], mapping, map, &(struct st_error){0});
     }
     if (!file && (geteuid() == 0 || st_task_is_gone(event->pid))) {
         st_fail_as(err, err->code,
@@ -90,13 +90,31 @@ static struct st_file *find_mapped(struct st_segments *segments,
     return file;
 }
 
+/* The same mapping, with a path that is a C string. */
+static struct st_mapping with_whole_path(const struct st_mapping *mapping, struct st_path *path)
+{
+    struct st_mapping copy = *mapping;
+    st_path_format(path, "%.*s", (int)mapping->path.length, mapping->path.text);
+    copy.path = st_slice_of(path->text);
+    return copy;
+}
+
+int st_segments_open_data(struct st_segments *segments, const struct st_mapping_event *event,
+                          struct st_error *err)
+{
+    struct st_path path;
+    struct st_mapping mapping = with_whole_path(event->mapping, &path);
+    ST_AUTO_CLOSE_FILE struct st_file *file = segments->replay
+                                                  ? st_file_open(path.text, false, err)
+                                                  : open_through(event->pid, &mapping, false, err);
+    return file ? st_file_dup(file, err) : -1;
+}
+
 static struct st_file *open_mapped(struct st_segments *segments,
                                    const struct st_mapping_event *event)
 {
-    struct st_mapping mapping = *event->mapping;
     struct st_path path;
-    st_path_format(&path, "%.*s", (int)mapping.path.length, mapping.path.text);
-    mapping.path = st_slice_of(path.text);
+    struct st_mapping mapping = with_whole_path(event->mapping, &path);
     if (segments->replay) {
         return segments->replay->open_file(segments->replay->context, &mapping, &segments->problem);
     }

@@ -52,6 +52,10 @@ struct st_mapping_event {
 struct st_segment *st_segments_add(struct st_segments *segments,
                                    const struct st_mapping_event *event);
 
+/* A descriptor of a mapped file that is no code, and may grow; or -1, with the reason. */
+int st_segments_open_data(struct st_segments *segments, const struct st_mapping_event *event,
+                          struct st_error *err);
+
 /* Notes that a sample has a frame in the segment. */
 void st_segment_use(struct st_segments *segments, struct st_segment *segment);
 

@@ -115,11 +115,30 @@ struct st_generator *st_tasks_generator(struct st_tasks *tasks, struct st_task *
     return process->generator;
 }
 
+static void add_jit_dump(struct st_tasks *tasks, struct st_task *process,
+                         const struct st_mapping_event *event)
+{
+    struct st_error err;
+    struct st_path path;
+    int fd = st_segments_open_data(tasks->segments, event, &err);
+    st_path_format(&path, "%.*s", (int)event->mapping->path.length, event->mapping->path.text);
+    if (fd >= 0) {
+        st_generator_add_dump(tasks->generators, st_tasks_generator(tasks, process), fd, path.text);
+    } else {
+        st_warn(tasks->generators->warner, "a jitdump file is not used: %s", err.message);
+    }
+}
+
 /* The kernel reports no unmapping. None is needed: code runs only where it was mapped last. */
 static void map_code(struct st_tasks *tasks, struct st_task *process,
                      const struct st_mapping *mapping, uint64_t time_ns)
 {
     struct st_mapping_event event = {mapping, process->tid, time_ns, list_neighbours, tasks};
+    if (st_is_jit_dump_path(mapping->path)) {
+        add_jit_dump(tasks, process, &event);
+        return;
+    }
+
     struct st_segment *segment = st_segments_add(tasks->segments, &event);
     struct st_vma vma = segment->vma;
     vma.start = mapping->start;

@@ -14,6 +14,7 @@ import pytest
 from support.profiling import (
     CAP_PERFMON,
     CAP_SYS_ADMIN,
+    WITHOUT_CAPABILITIES,
     count,
     folded,
     need_backend,
@@ -33,7 +34,6 @@ SHARES = {
     r";main;ten;burn": 10,
 }
 UNSHARE = ["unshare", "--pid", "--fork", "--kill-child"]
-WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def build(tmp_path_factory, name, *flags):
@@ -361,6 +361,8 @@ def test_no_symbolize_keeps_addresses_and_build_ids(bare, tmp_path):
         ("", "give one of"),
         ("--pid 2147483647 true", "give one of"),
         ("--pid 0", "--pid"),
+        ("--pid 2147483647,x", "--pid takes process ids"),
+        ("--tid 2147483647 true", "give one of"),
         ("-F 0 true", "-F"),
         ("-d 1m true", "-d takes seconds"),
         ("-d nan true", "-d takes seconds"),

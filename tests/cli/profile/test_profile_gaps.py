@@ -14,6 +14,8 @@ import pytest
 
 from support.profiling import (
     CAP_SYS_ADMIN,
+    CUT,
+    build,
     count,
     folded,
     need_backend,
@@ -23,15 +25,7 @@ from support.profiling import (
 )
 from support.tools import PROGRAMS, SYMTRAIL, need, run
 
-CUT = r"^[^;]*;\[incomplete\];"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-
-
-def build(tmp_path_factory, name, source, *flags):
-    need_backend("perf")
-    path = tmp_path_factory.mktemp(name) / name
-    run(need("gcc"), "-g", "-O2", PROGRAMS / source, *flags, "-o", path)
-    return path
 
 
 @pytest.fixture(scope="module")

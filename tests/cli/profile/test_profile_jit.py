@@ -4,6 +4,7 @@ import json
 import platform
 import re
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -156,6 +157,50 @@ def test_code_without_a_map_gets_advice(generates):
     assert "no perf map names" in messages
 
 
+def test_a_jitdump_file_names_each_code_in_its_time(generates, backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = "map:private put:1 dump:hot flush run:120 put:1 dump:cold flush run:30"
+    stacks, messages = profile(generates, steps, backend)
+    assert percent(stacks, ";run;hot") == pytest.approx(80, abs=10)
+    assert percent(stacks, ";run;cold") == pytest.approx(20, abs=10)
+    assert "generated code" not in messages
+
+
+def test_a_late_jitdump_file_gives_no_code_anothers_name(generates, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stacks, _ = profile(generates, "map:private put:1 dump:only run:40")
+    assert count(stacks, ";run;only") > 20
+    stacks, _ = profile(generates, "map:private put:1 dump:one run:20 sleep:200 dump:two run:80")
+    assert count(stacks, ";run;one") < 40
+    stacks, _ = profile(generates, "map:private put:1 run:40 dump:later")
+    assert count(stacks, ";run;later") == 0
+
+
+def test_a_damaged_jitdump_file_gives_what_is_whole(generates, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stacks, messages = profile(generates, "map:private put:1 dump:damaged run:40")
+    assert count(stacks, ";run;damaged") > 20
+    assert re.search(r"jit-\d+\.dump: offset 136: a record is shorter than its header", messages)
+
+
+@pytest.mark.parametrize("kind", ["private", "heap"])
+def test_a_stub_without_a_frame_record_is_passed(generates, backend, kind):
+    """Its code is read from the process, which so has to outlast our reading."""
+    flags = [backend, "--stream", "--format=json", "-d", TIMEOUT / 2]
+    with started(SYMTRAIL, "profile", *flags, generates, f"map:{kind}", "call:1e9") as profiler:
+        stacks = ([at["symbol"] for at in json.loads(line)["user"]] for line in profiler.stdout)
+        whole = next((each for each in stacks if "called_back" in each and "_start" in each), None)
+        profiler.terminate()
+        profiler.communicate()
+    assert whole[whole.index("called_back") :][:4] == ["called_back", None, "call", "main"]
+
+
+def test_python_is_told_its_flag(generates):
+    _, messages = folded(sys.executable, "-c", "for i in range(3000000): pass")
+    assert "pass -X perf to Python" in messages
+    assert "Python" not in profile(generates, "map:private put:1 run:20")[1]
+
+
 def real_runtime(tmp_path, *command):
     script = 'echo /tmp/perf-$$.map >&2; exec "$@"'
     flags = ["--format=folded", "sh", "-c", script, "sh"]
@@ -164,11 +209,20 @@ def real_runtime(tmp_path, *command):
     return parse_folded(done.stdout)
 
 
+FIBONACCI = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) } fib(37)"
+
+
 @pytest.mark.slow
-def test_node(tmp_path):
+def test_node_is_told_its_flag():
     need_backend("perf")
-    code = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) } fib(37)"
-    stacks = real_runtime(tmp_path, need("node"), "--perf-basic-prof", "-e", code)
+    assert "run node with --perf-basic-prof" in folded(need("node"), "-e", FIBONACCI)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node(tmp_path, flag):
+    need_backend("perf")
+    stacks = real_runtime(tmp_path, need("node"), flag, "-e", FIBONACCI)
     assert count(stacks, r"^node;_start;.*:\*fib ") > 0.9 * count(stacks, r":\*fib ") > 0
     assert percent(stacks, r"\[generated\]") < 5
 
@@ -183,3 +237,19 @@ def test_java(tmp_path):
     flags = ["+PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
     stacks = real_runtime(tmp_path, need("java"), *(f"-XX:{flag}" for flag in flags), "Work")
     assert count(stacks, r";JavaMain;.*;int Work.fib\(int\)") > 0.8 * count(stacks, "Work.fib") > 0
+
+
+@pytest.mark.slow
+def test_java_without_frame_pointers_skips_no_caller(tmp_path):
+    """A compiled method leaves the frame pointer at its interpreted caller's record."""
+    need_backend("perf")
+    (tmp_path / "Work.java").write_text("""class Work {
+        static int inner(int n) { int s = 0; for (int i = 0; i < n; i++) s += i % 7; return s; }
+        static int middle(int n) { return inner(n) + 1; }
+        static int outer(int n) { return middle(n) + 1; }
+        public static void main(String[] a) { for (int i = 0; i < 60000; i++) outer(2000); } }""")
+    run(need("javac"), "Work.java", cwd=tmp_path)
+    flags = ["-Inline", "TieredStopAtLevel=1", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
+    stacks = real_runtime(tmp_path, need("java"), *(f"-XX:{flag}" for flag in flags), "Work")
+    assert count(stacks, r"Work.middle\(int\);int Work.inner") > 0
+    assert count(stacks, r"Work.outer\(int\);int Work.inner") == 0

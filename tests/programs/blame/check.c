@@ -10,7 +10,8 @@ int main(int argc, char **argv)
 {
     char *text = malloc(16);
     int length = 0;
-    for (int c; length < 15 && (c = getch()) >= 0;) text[length++] = c;
+    for (int c; length < 15 && (c = getch()) >= 0;)
+        text[length++] = c;
     text[length] = 0;
 
     printf("input: %s, %d bytes, %s\n", text, (int)strlen(text), argc > 1 ? argv[1] : "-");
@@ -29,7 +30,8 @@ int main(int argc, char **argv)
 #elif defined EXPECTS_WRONGLY
     return strlen("four") == 5 ? 0 : 7;
 #elif defined HANGS
-    for (;;) {}
+    for (;;) {
+    }
 #elif defined PRINTS_ADDRESS
     printf("%d\n", (int)(size_t)text);
 #elif defined PRINTS_WIDTH

@@ -1,12 +1,17 @@
 /* Taking one sample of the current thread: its registers, its stack and its frame pointers. */
 #pragma once
 
+#include "tools/profile/bpf/goroutine.h"
 #include "tools/profile/bpf/shadow.h"
 #include "tools/profile/bpf/subjects.h"
 
 #define CHAIN_BYTES (ST_BPF_MAX_DEPTH * WORD)
 #define MAX_CHAINS (CHAIN_BYTES + ST_BPF_MAX_USER_DEPTH * WORD)
 #define MOST_STACK_SWITCHES 4
+
+/* Of the fixed pages, Go's three structs have two each. The rest is for the inner of two stacks. */
+#define STRUCT_PAGES 2
+#define INNER_PAGES (ST_BPF_FIXED_PAGES - 3 * STRUCT_PAGES)
 
 /* Each period pays for comparing this much. A deeper stack is sampled less often, and weighs more.
  */
@@ -64,27 +69,46 @@ static __always_inline void fit(struct extent *stack, __u64 pages)
     }
 }
 
-/* On a handler's own stack, it fills both. Otherwise `handler` stays empty. */
+/* Where the thread has left its main stack, it fills both. Otherwise `inner` stays empty. */
 static __always_inline void find_stacks(const struct scratch *scratch,
-                                        const struct st_bpf_state *shared, struct extent *handler,
-                                        struct extent *stack)
+                                        const struct st_bpf_state *shared, struct extent *inner,
+                                        struct extent *stack, struct go_thread *go)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 sp = register_at(scratch, shared->slots.sp);
     if (sp - task->sas_ss_sp >= task->sas_ss_size) {
         stack->low = sp;
-        find_extent(stack, register_at(scratch, shared->slots.goroutine));
+        go->own = register_at(scratch, shared->slots.goroutine);
+        find_extent(stack, go->own);
+        if (pages_of(stack) <= INNER_PAGES && find_go_thread(go) && go->stack.high) {
+            *inner = *stack;
+            *stack = go->stack;
+        }
         return;
     }
 
-    struct extent own = {sp, task->sas_ss_sp + task->sas_ss_size, 0};
-    stack->low = pages_of(&own) <= ST_BPF_SIGNAL_PAGES ? interrupted_sp(task, shared) : 0;
+    struct extent of_handler = {sp, task->sas_ss_sp + task->sas_ss_size, 0};
+    stack->low = pages_of(&of_handler) <= INNER_PAGES ? interrupted_sp(task, shared) : 0;
     if (stack->low) {
-        *handler = own;
+        *inner = of_handler;
         find_extent(stack, 0);
     } else {
-        *stack = own;
+        *stack = of_handler;
     }
+}
+
+static __always_inline int send_struct(__u64 address, __u64 words, __u64 number,
+                                       struct st_bpf_sample *sample)
+{
+    struct extent bytes = {address, address + words * WORD, 0};
+    return !address || send_stack(&bytes, (number + 1) * STRUCT_PAGES, &sample->parts[number + 2]);
+}
+
+static __always_inline int send_go_structs(const struct go_thread *go, struct st_bpf_sample *sample)
+{
+    return !go->thread || (send_struct(go->own, G_WORDS, 0, sample) &&
+                           send_struct(go->thread, M_WORDS, 1, sample) &&
+                           send_struct(go->current, G_WORDS, 2, sample));
 }
 
 /* One sample in so many is taken of a stack of this size. It is a power of two. */
@@ -106,10 +130,11 @@ __noinline int send_stacks(__u64 periods)
         return SKIPPED;
     }
     struct st_bpf_sample *sample = &scratch->sample;
-    struct extent handler = {0};
+    struct extent inner = {0};
     struct extent stack = {0};
-    find_stacks(scratch, shared, &handler, &stack);
-    fit(&stack, shared->shadow_pages - ST_BPF_SIGNAL_PAGES);
+    struct go_thread go = {0};
+    find_stacks(scratch, shared, &inner, &stack, &go);
+    fit(&stack, shared->shadow_pages - ST_BPF_FIXED_PAGES);
     sample->is_stack_cut = (__u8)stack.is_guess;
 
     sample->weight = weight_for(stack.high - stack.low, periods);
@@ -119,9 +144,9 @@ __noinline int send_stacks(__u64 periods)
         return SKIPPED;
     }
 
-    struct st_bpf_part *outer = handler.high ? &sample->parts[1] : &sample->parts[0];
-    int is_sent = (!handler.high || send_stack(&handler, 1, &sample->parts[0])) &&
-                  send_stack(&stack, 0, outer);
+    struct st_bpf_part *outer = inner.high ? &sample->parts[1] : &sample->parts[0];
+    int is_sent = (!inner.high || send_stack(&inner, ST_BPF_FIXED_PAGES, &sample->parts[0])) &&
+                  send_stack(&stack, 0, outer) && send_go_structs(&go, sample);
 
     /* The first sample of a deep stack may fill the lane. What it has sent helps the next try. */
     if (is_deep && !is_sent && scratch->credit < MOST_CREDIT) {

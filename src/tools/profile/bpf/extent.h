@@ -102,6 +102,7 @@ __noinline int find_extent(struct extent *stack, __u64 goroutine)
     if (!holds(notes, sp) || !holds(notes, data)) {
         stack->high = top_of_goroutine(sp, goroutine);
         if (stack->high) {
+            notes->runs_go = 1;
             return 0;
         }
     }

@@ -54,6 +54,7 @@ struct thread_notes {
     /* The mapping that its stack pointer was last seen in. */
     __u64 low;
     __u64 high;
+    __u64 runs_go;
 };
 
 struct {

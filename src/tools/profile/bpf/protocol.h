@@ -4,7 +4,8 @@
  * Each processor has a lane, which is a ring of records, and a shadow, which holds the stacks that
  * it has sampled. A sample compares the thread's stack with the shadow, and sends only the words
  * that differ. The reader applies them to its mirror of the shadow, where the stack then lies
- * whole. The shadow is only a dictionary: if two stacks meet in it, more is sent, and none is wrong.
+ * whole. The shadow is only a dictionary: if two stacks meet in it, more is sent, and none is
+ * wrong.
  *
  * An unwinder needs only addresses of code and of stacks. So the mirror has 0 for the words that
  * can be neither: small numbers, what is too wide for an address, and pointers into the brk heap.
@@ -22,7 +23,9 @@
 #define ST_BPF_BLOCK_WORDS 64
 #define ST_BPF_ADDRESS_UNITS 3
 #define ST_BPF_ADDRESS_BITS (16 * ST_BPF_ADDRESS_UNITS)
-#define ST_BPF_SIGNAL_PAGES 16 /* a shadow begins with these, for a handler's own stack */
+#define ST_BPF_PARTS 5
+#define ST_BPF_FIXED_PAGES                                                                         \
+    24 /* a shadow begins with these, for all parts but a thread's main stack */
 #define ST_BPF_LANE_SIZE (2 << 20)
 #define ST_BPF_MAX_RECORD (3 * ST_BPF_PAGE)
 
@@ -102,7 +105,7 @@ struct st_bpf_block {
     __u16 units[ST_BPF_BLOCK_WORDS * ST_BPF_ADDRESS_UNITS];
 };
 
-/* A part of a thread's stack, and where the shadow has it now. */
+/* A part of a thread's memory, and where the shadow has it now. */
 struct st_bpf_part {
     __u64 address;
     __u32 size;
@@ -125,7 +128,7 @@ struct st_bpf_sample {
     __u8 is_user_cut;
     __u8 is_32_bit;
     __u8 is_stack_cut;
-    struct st_bpf_part parts[2]; /* from the stack pointer up; and what a signal has interrupted */
+    struct st_bpf_part parts[ST_BPF_PARTS]; /* from the stack pointer up; then what that leads to */
 };
 
 /* What the iterator writes for each followed thread that is not on a processor. */

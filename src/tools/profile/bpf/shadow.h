@@ -12,7 +12,7 @@ int blocks_differ(const struct block *now, const struct block *known);
 int encode_block(const struct block *now, struct block *known, struct st_bpf_block *out,
                  const struct word_filter *filter);
 int send_page(__u64 from, __u64 to, __u32 place);
-int send_stack(const struct extent *stack, int is_of_handler, struct st_bpf_part *part);
+int send_stack(const struct extent *stack, __u64 fixed_end, struct st_bpf_part *part);
 
 __noinline int blocks_differ(const struct block *now, const struct block *known)
 {
@@ -167,8 +167,11 @@ static __always_inline __u64 pages_of(const struct extent *stack)
     return (stack->high - 1) / ST_BPF_PAGE - stack->low / ST_BPF_PAGE + 1;
 }
 
-/* The stack must fit the shadow. Its top keeps its place there. False if the lane is full. */
-__noinline int send_stack(const struct extent *stack, int is_of_handler, struct st_bpf_part *part)
+/*
+ * The stack must fit the shadow. It ends at a given page among the fixed ones, or with 0 at one
+ * that follows from its top. False if the lane is full.
+ */
+__noinline int send_stack(const struct extent *stack, __u64 fixed_end, struct st_bpf_part *part)
 {
     struct st_bpf_state *shared = shared_state();
     struct scratch *scratch = own_scratch();
@@ -179,13 +182,13 @@ __noinline int send_stack(const struct extent *stack, int is_of_handler, struct 
 
     /* With another filter, the mirror's zeros no longer hold; so the stack takes another place. */
     __u64 pages = pages_of(stack);
-    __u64 room = shared->shadow_pages - ST_BPF_SIGNAL_PAGES;
+    __u64 room = shared->shadow_pages - ST_BPF_FIXED_PAGES;
     __u64 key = (stack->high - 1) / ST_BPF_PAGE + (bpf_get_current_pid_tgid() >> 32) +
                 shared->has_heap_code;
     __u64 end = (key * 0x9e3779b97f4a7c15ULL >> 32) * room >> 32;
-    end = is_of_handler ? 0 : end < pages ? room : end;
+    end = fixed_end ? fixed_end : ST_BPF_FIXED_PAGES + (end < pages ? room : end);
 
-    struct page_run run = {stack->low, stack->high, (__u32)(ST_BPF_SIGNAL_PAGES + end - pages), 0};
+    struct page_run run = {stack->low, stack->high, (__u32)(end - pages), 0};
     bpf_loop((__u32)pages, send_next_page, &run, 0);
     part->address = stack->low;
     part->size = (__u32)(stack->high - stack->low);
