@@ -123,7 +123,7 @@ static void copy_batches(void *context)
 {
     struct page_copy *copy = context;
     ST_AUTO_FREE uint8_t *content =
-        copy->lists_changes ? st_xnew_array(uint8_t, (size_t)BATCH *PAGE) : NULL;
+        copy->lists_changes ? st_xnew_array(uint8_t, (size_t)BATCH * PAGE) : NULL;
     ST_AUTO_FREE st_u64s pointed_at = {0};
     for (size_t first; (first = atomic_fetch_add(&copy->next, BATCH)) < copy->end;) {
         struct st_frozen_page *pages = copy->frozen->pages.items + first;
@@ -178,12 +178,25 @@ void st_frozen_copy_changes(struct st_frozen *frozen)
     }
 }
 
+/* Readers mostly go through the pages in order, which spares a miss in the processor's cache. */
+static uint64_t number_of(const struct st_frozen *frozen, uint64_t runtime_addr)
+{
+    size_t first = st_max(frozen->last_number, 2) - 2;
+    for (size_t i = first; i < st_min(first + 4, frozen->pages.count); i++) {
+        if (frozen->pages.items[i].runtime_addr == runtime_addr) {
+            return i + 1;
+        }
+    }
+    return st_map_get(&frozen->numbers, runtime_addr);
+}
+
 const uint8_t *st_frozen_page(void *context, uint64_t runtime_addr)
 {
     static const uint8_t zeros[PAGE + ST_SLACK];
     struct st_frozen *frozen = context;
-    uint64_t number = st_map_get(&frozen->numbers, runtime_addr);
+    uint64_t number = number_of(frozen, runtime_addr);
     if (number) {
+        frozen->last_number = number;
         const struct st_frozen_page *page = &frozen->pages.items[number - 1];
         return page->is_readable ? page->bytes : NULL;
     }

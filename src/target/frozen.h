@@ -2,8 +2,8 @@
  * A copy of a running process's memory as it was at one stop, to be read once it has gone on.
  *
  * Name the pages beforehand, so that the stop is spent only on copying them. A page that is read
- * but was not copied comes from the running process. If the process can write to it, that is a miss:
- * what was read may not be of one moment. Not thread-safe.
+ * but was not copied comes from the running process. If the process can write to it, that is a
+ * miss: what was read may not be of one moment. Not thread-safe.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ struct st_frozen {
     /* The rest is private. */
     ST_VEC(struct st_frozen_page) pages;
     struct st_map numbers; /* by a page's address: its index, plus one */
+    size_t last_number;    /* of the page that was asked for last */
     struct st_arena arena;
 };
 

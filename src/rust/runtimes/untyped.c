@@ -13,10 +13,10 @@
 #include "rust/scopes.h"
 
 /* As both of rustc's manglings spell them. */
-#define TASK_SYMBOLS "5tokio7runtime4task"
-#define POLL_SYMBOL TASK_SYMBOLS "3raw4poll"
+#define POLL_SYMBOL "5tokio7runtime4task3raw4poll"
+#define HARNESS_SYMBOLS "5tokio7runtime4task7harness"
 
-#define MOST_CALLS 4
+#define MOST_CALLS 3
 #define NOT_FOUND 1
 #define LARGEST_TASK (16 * ST_MIB)
 
@@ -72,19 +72,20 @@ static struct st_slice future_of(struct st_slice poll)
     return future;
 }
 
-/* Whether it is one of the functions by which tokio polls a task, all of which have its arguments.
- * The second is an Arc of its scheduler; a blocking job has none. */
+/* Whether its arguments are a task's: a future, and an Arc of its scheduler. A job has no such Arc.
+ */
 static bool names_task(struct st_slice function)
 {
-    return st_slice_starts(function, "poll") && st_rust_mentions(function, ", alloc::") &&
-           st_rust_mentions(function, "<tokio::") && future_of(function).length > 0;
+    return st_rust_mentions(function, ", alloc::sync::Arc<tokio::") &&
+           future_of(function).length > 0;
 }
 
 static bool has_task_function(struct st_rust_index *index, const struct st_rust_unit *unit)
 {
     ST_VEC_EACH (function, &unit->functions) {
         struct st_die die;
-        if (st_rust_die(index, function->die, &die) && names_task(st_die_name(&die))) {
+        if (st_rust_die(index, function->die, &die) &&
+            st_slice_starts(st_die_name(&die), "poll<") && names_task(st_die_name(&die))) {
             return true;
         }
     }
@@ -121,7 +122,7 @@ static struct st_address_range code_named(struct st_module *module, uint64_t elf
 
 /*
  * With `debug = "line-tables-only"`, a function has a DIE only if another is inlined into it. So
- * this goes on to those that it calls to poll the task.
+ * this goes on to the methods of the task's harness that it calls, which have the same arguments.
  */
 static st_die_ref find_named_poll(struct st_rust_index *index, struct st_machine_code *code,
                                   struct st_address_range function, unsigned depth)
@@ -141,10 +142,9 @@ static st_die_ref find_named_poll(struct st_rust_index *index, struct st_machine
         const struct st_instruction *at = &instructions.items[i];
         uint64_t target =
             at->is_through_slot ? st_machine_code_pointer(code, at->target) : at->target;
-        if (at->flow != ST_FLOW_NEXT &&
-            code_named(index->module, target, TASK_SYMBOLS).end > target) {
-            found =
-                find_named_poll(index, code, code_named(index->module, target, "poll"), depth + 1);
+        if (at->flow != ST_FLOW_NEXT) {
+            found = find_named_poll(index, code, code_named(index->module, target, HARNESS_SYMBOLS),
+                                    depth + 1);
         }
     }
     return found;

@@ -31,6 +31,7 @@ static void end(struct st_snapshot *self)
     st_vec_free(&self->frames);
     st_vec_free(&self->variables);
     st_vec_free(&self->work);
+    st_vec_free(&self->nearby_tasks);
     st_vec_free(&self->candidates);
     st_vec_free(&self->unowned);
     st_vec_free(&self->nodes);
@@ -129,6 +130,10 @@ static void add_roots(struct st_snapshot *self, bool takes_late)
                 const struct st_root_candidate *candidate = &self->candidates.items[i];
                 if (rank_of(candidate) == rank &&
                     (!candidate->is_late || (takes_late && !is_in_flux(self, candidate)))) {
+                    if (i + ST_TURNS_AHEAD < end && candidate[ST_TURNS_AHEAD].layout) {
+                        const struct st_root_candidate *later = candidate + ST_TURNS_AHEAD;
+                        st_prefetch_task(self, later->header, later->layout->size);
+                    }
                     add_root(self, *candidate);
                 }
             }
@@ -185,6 +190,7 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     /* Most hits of the scan are tasks. */
     st_must(st_map_reset(&self->tasks, scan_hits->count));
     st_must(st_map_reset(&self->buckets, scan_hits->count));
+    st_must(st_vec_extend(&self->nearby_tasks, (size_t)2 << st_bit_width(scan_hits->count)));
     st_unwind_threads(self);
     st_propose_scanned_tasks(self, scan_hits);
     propose_known_roots(self);

@@ -25,6 +25,24 @@ static void set_last_in_bucket(struct st_snapshot *self, uint64_t addr, uint32_t
     st_must(st_map_put(&self->buckets, addr / BUCKET_SIZE, node + 1ULL));
 }
 
+ST_INLINE void prefetch_entry(const struct st_map *map, uint64_t key)
+{
+    if (map->entries) {
+        __builtin_prefetch(&map->entries[st_map_home(key) & map->mask]);
+    }
+}
+
+void st_prefetch_task(struct st_snapshot *self, uint64_t header, uint64_t size)
+{
+    size = st_min(size, 2 * BUCKET_SIZE);
+    st_cached_prefetch(&self->reader.memory, header, size);
+    prefetch_entry(&self->tasks, header);
+    for (uint64_t bucket = header / BUCKET_SIZE; bucket <= (header + size) / BUCKET_SIZE;
+         bucket++) {
+        prefetch_entry(&self->buckets, bucket);
+    }
+}
+
 uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value)
 {
     uint32_t index = last_in_bucket(self, value.addr);

@@ -196,6 +196,9 @@ void st_write_tree(struct st_snapshot *self)
 
     st_vec_sort(&self->roots, compare_roots);
     ST_VEC_EACH (root, &self->roots) {
+        if (root + ST_TURNS_AHEAD <= st_vec_last(&self->roots)) {
+            st_cached_prefetch(&self->reader.memory, root[ST_TURNS_AHEAD].header, ST_CACHE_LINE);
+        }
         if (self->nodes.items[root->node].parent == ST_NONE) {
             add_tree(self, links, root);
         }

@@ -11,9 +11,7 @@
 
 #define CHUNK (256 * ST_KIB)
 #define PAGE 4096
-#define HITS_AHEAD 8       /* that are fetched into the processor's cache */
-#define TASK_HEAD_SIZE 256 /* the bytes of each */
-#define DISPUTED 2         /* in place of the identity of a type, which is odd */
+#define DISPUTED 2 /* in place of the identity of a type, which is odd */
 
 enum {
     NO_HIT = 1,
@@ -167,13 +165,15 @@ static uint64_t word_at(struct st_snapshot *self, uint64_t runtime_addr)
 
 void st_propose_scanned_tasks(struct st_snapshot *self, const st_u64s *scan_hits)
 {
-    ST_VEC_EACH (hit, scan_hits) {
-        if (hit + HITS_AHEAD < scan_hits->items + scan_hits->count) {
-            st_cached_prefetch(&self->reader.memory, hit[HITS_AHEAD], TASK_HEAD_SIZE);
+    for (size_t i = 0; i < scan_hits->count; i++) {
+        uint64_t hit = scan_hits->items[i];
+        const struct st_task_layout *layout = st_task_layout_of(&self->reader, word_at(self, hit));
+        if (layout && i + ST_TURNS_AHEAD < scan_hits->count) {
+            st_prefetch_task(self, scan_hits->items[i + ST_TURNS_AHEAD] - layout->type_word.offset,
+                             layout->size);
         }
-        const struct st_task_layout *layout = st_task_layout_of(&self->reader, word_at(self, *hit));
-        if (layout && !st_stack_around(self, *hit)) {
-            st_propose_task(self, *hit - layout->type_word.offset, true);
+        if (layout && !st_stack_around(self, hit)) {
+            st_propose_task(self, hit - layout->type_word.offset, true);
         }
     }
 }

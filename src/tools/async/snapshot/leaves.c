@@ -375,6 +375,12 @@ void st_read_waits(struct st_snapshot *snapshot)
     snapshot->waits = st_xnew_array(struct st_wait *, snapshot->nodes.count);
     for (uint32_t i = 0; i < snapshot->nodes.count && st_snapshot_step(snapshot); i++) {
         const struct st_snapshot_node *node = &snapshot->nodes.items[i];
+        const struct st_snapshot_node *later =
+            &snapshot->nodes.items[st_min(i + 4ULL * ST_TURNS_AHEAD, snapshot->nodes.count - 1)];
+        if (later->state == ST_STATE_PENDING && later->value.addr && later->value.type) {
+            st_cached_prefetch(&snapshot->reader.memory, later->value.addr,
+                               st_min(later->value.type->size, 3 * ST_CACHE_LINE));
+        }
         if (node->state == ST_STATE_PENDING && node->value.addr && !node->fault &&
             !node->is_reference) {
             read_node(&self, i);

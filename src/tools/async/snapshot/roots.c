@@ -1,6 +1,8 @@
 /* From variables and tasks to the futures that they lead to, by types alone. It stops at each. */
 #include "tools/async/snapshot/state.h"
 
+#define SMALLEST_TASK 256 /* bytes, but for a few */
+
 void st_add_work_item(struct st_snapshot *self, struct st_work_item item)
 {
     if (!(item.value.type->reach & ST_REACHES_ROOT) && !(item.value.how & ST_PART_DYN_FUTURE)) {
@@ -105,10 +107,19 @@ static void propose(struct st_snapshot *self, struct st_work_item item)
     }
 }
 
+/*
+ * Each task links to others, which mostly lie close to it. A table in the order of addresses has
+ * those in the processor's cache, as a hash table does not. Its size is a power of two.
+ */
+static uint64_t *nearby_slot(struct st_snapshot *self, uint64_t header)
+{
+    return &self->nearby_tasks.items[header / SMALLEST_TASK & (self->nearby_tasks.count - 1)];
+}
+
 /* Whether a header is there, of a live task or not. */
 bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit)
 {
-    if (header == 0 || st_map_get(&self->tasks, header)) {
+    if (header == 0 || *nearby_slot(self, header) == header || st_map_get(&self->tasks, header)) {
         return header != 0;
     }
     const struct st_task_layout *layout = st_task_layout_at(&self->reader, header);
@@ -147,6 +158,7 @@ bool st_propose_task(struct st_snapshot *self, uint64_t header, bool is_scan_hit
         .lacks_waker = task.lacks_waker,
     };
     st_must(st_map_put(&self->tasks, header, ST_NONE));
+    *nearby_slot(self, header) = header;
     st_vec_add(&self->candidates, candidate);
     return true;
 }

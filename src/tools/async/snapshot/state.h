@@ -19,6 +19,9 @@
 
 #define ST_NONE UINT32_MAX
 
+/* A walk of many tasks mostly waits for memory, so its loops ask for that so many turns ahead. */
+#define ST_TURNS_AHEAD 6
+
 /* A frame of a thread's stack. */
 struct st_machine_frame {
     struct st_frame frame;
@@ -202,6 +205,7 @@ struct st_snapshot {
     ST_VEC(struct st_root_candidate) candidates;
     st_rust_values unowned; /* statics, jobs and results of tasks, if they may have guards */
     struct st_map tasks;    /* a header's address to its node plus one, or to ST_NONE */
+    st_u64s nearby_tasks;   /* most of those addresses again; see roots.c */
 
     ST_VEC(struct st_snapshot_node) nodes;
     ST_VEC(struct st_snapshot_root) roots;
@@ -314,6 +318,7 @@ void st_add_physical_stacks(struct st_snapshot *self);
 void st_add_stack_root(struct st_snapshot *self, uint32_t thread, uint32_t first_frame);
 
 /* awaits.c */
+void st_prefetch_task(struct st_snapshot *self, uint64_t header, uint64_t size);
 uint32_t st_node_of(const struct st_snapshot *self, struct st_rust_value value);
 uint32_t st_add_node(struct st_snapshot *self, struct st_snapshot_node node);
 void st_list_futures(struct st_snapshot *self, struct st_rust_value value, uint32_t parent);
