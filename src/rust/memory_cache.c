@@ -85,7 +85,10 @@ enum st_memory_status st_memory_cache_read(void *context, uint64_t runtime_addr,
         size_t piece = st_min(size, st_min(memory->block_size - offset, PAGE - offset % PAGE));
         const uint8_t *bytes = find(memory, runtime_addr);
         if (!bytes) {
-            return ST_MEMORY_UNMAPPED;
+            /* The core of a firmware has its sections and its stack, which end anywhere. */
+            return memory->block_size < PAGE
+                       ? st_memory_read(&memory->source, runtime_addr, next, size)
+                       : ST_MEMORY_UNMAPPED;
         }
         if (memory->block_size >= PAGE) {
             memory->recent[runtime_addr / PAGE % ST_RECENT_PAGES] =

@@ -68,7 +68,7 @@ ST_INLINE bool st_vma_elf_addr(const struct st_vma *vma, uint64_t runtime_addr, 
                                              elf_addr);
     }
     *elf_addr = runtime_addr - vma->base + mapped->lowest_elf_addr;
-    return vma->base != 0;
+    return vma->base != 0 || (vma->start == 0 && (vma->flags & ST_MAPPING_WHOLE_MODULE));
 }
 
 /* The module and ELF address at an offset in a file, which it opens; or why there are none. */

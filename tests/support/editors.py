@@ -24,9 +24,10 @@ async words::reader
 """
 
 
-def gdb(program, *commands, name="gdb", errors=False):
+def gdb(program, *commands, name="gdb", errors=False, before=()):
     """What a batch of commands prints. Unless `errors` are expected, any of ours fails the test."""
-    flags = ["-nx", "-batch", "-iex", "set auto-load off", "-ex", f"source {SCRIPT}"]
+    flags = ["-nx", "-batch", "-iex", "set auto-load off"]
+    commands = (*before, f"source {SCRIPT}", *commands)
     flags += [word for command in commands for word in ("-ex", command)]
     env = os.environ | {"SYMTRAIL": str(SYMTRAIL)}
     debugger = os.environ.get("SYMTRAIL_TEST_GDB") or need(name)
@@ -36,6 +37,11 @@ def gdb(program, *commands, name="gdb", errors=False):
     ), done
     assert errors or (done.returncode == 0 and "symtrail:" not in done.stderr), done
     return done
+
+
+def debug_kernel(system, address, *commands, **options):
+    connect = [f"target remote {address}", f"async exe {' '.join(map(str, system.programs))}"]
+    return gdb(system.kernel, *connect, *commands, name="gdb-multiarch", **options).stdout
 
 
 def trees(output):
@@ -124,12 +130,13 @@ class Adapter:
         return response.get("body")
 
     def start(self, request, breakpoints=(), **configuration):
-        """`breakpoints` are (file, line)."""
+        """`breakpoints` are (file, line), or (file, a SourceBreakpoint)."""
         self.request(request, symtrail=str(SYMTRAIL), **configuration)
         self.event("initialized")
         for file, line in breakpoints:
             source = {"path": str(file)}
-            body = self.request("setBreakpoints", source=source, breakpoints=[{"line": line}])
+            wanted = line if isinstance(line, dict) else {"line": line}
+            body = self.request("setBreakpoints", source=source, breakpoints=[wanted])
             assert body["breakpoints"][0]["verified"], body
         self.request("configurationDone")
 

@@ -1,4 +1,4 @@
-"""Real VS Code with our extension installed: code-server on loopback, in Chromium, by mouse."""
+"""Real VS Code with our extension installed: code-server on loopback, in Chromium."""
 
 import contextlib
 import json
@@ -26,6 +26,7 @@ SETTINGS = {
     "extensions.autoUpdate": False,
     "extensions.ignoreRecommendations": True,
     "git.enabled": False,
+    "terminal.integrated.gpuAcceleration": "off",  # its text is then in the page
     "remote.autoForwardPorts": False,
 }
 VISIBLE = """return [...document.querySelectorAll(arguments[0])].filter((it) =>
@@ -104,6 +105,33 @@ class Window:
         offset = -element.size["width"] // 2 - 8
         ActionChains(self.driver).move_to_element_with_offset(element, offset, 0).click().perform()
         self.find(".codicon-debug-breakpoint")
+
+    def press(self, key):
+        from selenium.webdriver import ActionChains, Keys
+
+        ActionChains(self.driver).send_keys(getattr(Keys, key)).perform()
+
+    def collapse(self, *sections):
+        for section in sections:
+            self.click(f".pane-header[aria-label^='{section}'][aria-expanded=true] .title")
+
+    def choose_in_editor(self, text, command):
+        """Takes a command from the context menu of the line that has the text."""
+        from selenium.webdriver import ActionChains
+
+        ActionChains(self.driver).context_click(self.find(".view-line > span", text)).perform()
+
+        def choose():
+            hosts = self.driver.find_elements("css selector", ".shadow-root-host")
+            for root in [self.driver, *(it.shadow_root for it in hosts)]:
+                for item in root.find_elements(
+                    "css selector", f".monaco-menu [aria-label='{command}']"
+                ):
+                    ActionChains(self.driver).move_to_element(item).pause(0.2).click().perform()
+                    return True
+            return False
+
+        self.until(choose)
 
     def widen_inspector(self):
         from selenium.webdriver import ActionChains

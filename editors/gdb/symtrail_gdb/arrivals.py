@@ -7,7 +7,8 @@ import gdb
 
 from .debuggee import Trap, step_breakpoints, thread_id
 
-RISCV_JUMP = re.compile(r"(c\.)?(j|b|[sm]?ret|ecall|ebreak)")
+# What may not go on at the next instruction, in RISC-V or Thumb code.
+JUMP = re.compile(r"(c\.)?(j|b|[sm]?ret|ecall|ebreak)|cb|tb|it|svc|\S+\s+pc,|.*pc\}")
 
 
 def whereabouts() -> tuple[int, int]:
@@ -23,13 +24,13 @@ class Arrivals:
     """A thread that stops at the trap of its last hit has either not left it, or has come round.
 
     In a process, a stop by a signal means the first. But QEMU may report an interrupt in place of
-    a hit, and may end a step that it has not made. On a machine, a witness at the next instruction
+    a hit, and may end a step that it has not made. There, a witness at the next instruction
     therefore sees the hart leave. That costs no stop, since GDB's step off the trap ends there.
     """
 
     def __init__(self, count: Callable[[int], None]) -> None:
         self.count = count
-        self.is_machine = False  # a bare one, of RISC-V
+        self.is_qemu = False  # a machine of its
         self.witnesses: dict[int, Trap] = {}
 
         # By thread, until it is known to have left.
@@ -51,12 +52,12 @@ class Arrivals:
         self.leave(thread)
         self.last_hit[thread] = address
         self.count(thread)
-        if self.is_machine:
+        if self.is_qemu:
             self.expect_past(thread, address)
 
     def expect_past(self, thread: int, address: int) -> None:
         [instruction] = gdb.newest_frame().architecture().disassemble(address)
-        if not RISCV_JUMP.match(instruction["asm"]):
+        if not JUMP.match(instruction["asm"]):
             self.expected_at[thread] = following = address + instruction["length"]
             if following not in self.witnesses:
                 self.witnesses[following] = Trap(following, self.on_witness)

@@ -1,17 +1,22 @@
 """The `async` commands."""
 
+import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable
 
 import gdb
 
-from .bridge import Bridge
-from .symbols import Guard
+from .bridge import Bridge, is_running
+from .debuggee import run
+from .breakpoints import Guard
 
 # Their flags and --help are the engine's.
 COMMANDS = {
     "tree": "Print what each future waits for, as text, JSON or HTML.",
+    "backtrace": "Print the frames with their futures' CIDs, across privilege levels.",
+    "log": "Print each poll, call and await that was traced.",
     "list": "List the functions that can be traced, by crate.",
     "whitelist": "Generate, save or apply the whitelist.",
     "root": "Show, set or infer the trace root.",
@@ -48,8 +53,40 @@ class Command(gdb.Command):
         gdb.write(self.bridge.command([self.name, *words], has_colour))
 
 
+class StepHook(gdb.Command):
+    """Makes `next` and `step` pass a system call, and `next` an .await. GDB's hooks run it."""
+
+    NAME = "maintenance symtrail-step"
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__(self.NAME, gdb.COMMAND_MAINTENANCE)
+        self.bridge = bridge
+        for verb in "next", "step":
+            self.add_hook(f"hook-{verb}", verb)
+            self.add_hook(f"hookpost-{verb}", "finish")
+
+    def add_hook(self, hook: str, argument: str) -> None:
+        """What the user has put in that hook stays."""
+        lines = []
+        with contextlib.suppress(gdb.error):
+            lines = re.findall(r"^\s+(.+)", run(f"show user {hook}"), re.M)
+        gdb.execute("\n".join([f"define {hook}", *lines, f"{self.NAME} {argument}", "end"]))
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        stepper = self.bridge.stepper
+        if stepper.is_driving or gdb.parameter("mi-async"):  # an editor drives its own steps
+            return
+        if argument != "finish":
+            with contextlib.suppress(gdb.error, gdb.GdbError):  # GDB then steps as it always has
+                stepper.begin(argument)
+        elif stepper.step and is_running():
+            stepper.step.is_over = True
+        elif stepper.step:
+            stepper.finish()
+
+
 class MachineCommand(gdb.MICommand):
-    """For editors: `-symtrail-async WORD...` gives a command's output as its result."""
+    """For editors. Its result is `output`."""
 
     def __init__(self, name: str, work: Callable[[list[str]], str | None]) -> None:
         super().__init__(name)
@@ -59,12 +96,38 @@ class MachineCommand(gdb.MICommand):
         return {"output": self.work(arguments) or ""}
 
 
+def install_for_editors(bridge: Bridge) -> None:
+    def set_rule(words: list[str]) -> None:
+        bridge.breakpoints.set_rule(int(words[0]), *words[1:])
+
+    def advance(_: list[str]) -> str:
+        """The command that goes on with the step; else why it ends, and what there is to say."""
+        step = bridge.stepper.step
+        if command := bridge.stepper.advance():
+            return command.name
+        return "foreign" if bridge.stepper.is_foreign else f"end {step.remark if step else ''}"
+
+    def step(verbs: list[str]) -> None:
+        bridge.stepper.cancel()
+        for verb in verbs:
+            bridge.stepper.begin(verb)
+
+    MachineCommand("-symtrail-async", lambda words: bridge.command(words, has_colour=False))
+    MachineCommand("-symtrail-follow", lambda _: bridge.follow())
+    MachineCommand("-symtrail-backtrace", lambda _: bridge.backtrace())
+    MachineCommand("-symtrail-rule", set_rule)
+    MachineCommand("-symtrail-step", step)
+    MachineCommand("-symtrail-advance", advance)
+    MachineCommand("-symtrail-leave", lambda _: "board" if bridge.leave() else "")
+    MachineCommand("-symtrail-vanish", lambda _: os._exit(0))  # to quit, GDB would halt the target
+
+
 @functools.cache  # the script may be sourced again
 def install() -> None:
     bridge = Bridge()
     Group()
     for name, summary in COMMANDS.items():
         Command(bridge, name, summary)
-    MachineCommand("-symtrail-async", lambda words: bridge.command(words, has_colour=False))
-    MachineCommand("-symtrail-follow", lambda _: bridge.follow())
-    Guard(bridge.symbols)
+    StepHook(bridge)
+    Guard(bridge.breakpoints)
+    install_for_editors(bridge)

@@ -1,6 +1,7 @@
 """GDB's target, lent to the engine: threads, registers, memory and breakpoints."""
 
 import contextlib
+import itertools
 import os
 import re
 import tempfile
@@ -11,6 +12,7 @@ import gdb
 from .engine import Words, uninterrupted
 
 PACKET_BYTES = 1024
+MANY_BREAKPOINTS = 64  # no debug unit has more
 
 
 def run(command: str) -> str:
@@ -131,6 +133,27 @@ class Debuggee:
         if not isinstance(connection, gdb.RemoteTargetConnection):
             raise ValueError("no stub")
         return connection.send_packet(text) or b""
+
+    def is_machine(self) -> bool:
+        """Whether no operating system is under the target. A probe's RISC-V has no `priv`."""
+        frame = gdb.newest_frame()
+        if self.register(frame, "priv") or self.register(frame, "xpsr"):
+            return True
+        try:
+            return "riscv" in frame.architecture().name() and not run("info auxv")
+        except gdb.error:
+            return True
+
+    def is_qemu(self) -> bool:
+        return b"PhyMemMode" in self.packet("qqemu.Supported")
+
+    def count_breakpoints(self, address: int) -> int:
+        """How many hardware breakpoints the stub has free, or 0 if that is no limit."""
+        places = [f"{address + 4 * index:x},2" for index in range(MANY_BREAKPOINTS)]
+        taken = list(itertools.takewhile(lambda it: self.packet(f"Z1,{it}") == b"OK", places))
+        for place in taken:
+            self.packet(f"z1,{place}")
+        return len(taken) % MANY_BREAKPOINTS
 
     def set_physical(self, is_on: bool) -> None:
         if is_on != self.is_physical:

@@ -14,7 +14,7 @@ from typing import IO
 
 import gdb
 
-PROTOCOL = "1"
+PROTOCOL = "2"
 HOME = Path(__file__).resolve().parents[3]  # of a checkout, or the prefix of an installation
 
 Words = Sequence[str | bytes]

@@ -1,124 +1,71 @@
-"""GDB's own view of a kernel's user programs."""
+"""GDB's own symbols for a kernel's user programs."""
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 import gdb
 
-from .debuggee import Trap, print_stop, quoted, run, step_breakpoints
+from .debuggee import print_stop, quoted, run
 
-GUARD = "_symtrail_condition"
+
+class Image(NamedTuple):
+    path: str
+    bias: int
+
+
+def images_in(reply: list[str]) -> list[Image]:
+    return [Image(path, int(bias, 16)) for path, bias in zip(reply[::2], reply[1::2], strict=True)]
 
 
 class UserSymbols:
-    """Makes GDB's own symbols and breakpoints follow a kernel's switches between programs.
+    """Makes GDB's symbols follow a kernel's switches between processes.
 
-    Programs may share their addresses, so the target has the symbols of one at a time. Each also
-    has an inferior that never runs, where the user's breakpoints always find their places. Traps
-    stand in for those of the programs that are not loaded, and a condition guards the others.
+    Processes may share their addresses, so the target has the symbols of one at a time. Each
+    program also has an inferior that never runs, where the user's breakpoints find their places.
     """
 
-    def __init__(self, program_here: Callable[[], str | None]) -> None:
-        self.program_here = program_here
+    def __init__(self, ask: Callable[[str], list[str]]) -> None:
+        self.ask = ask  # the engine, about the selected thread
         self.by_inferior: dict[int, str] = {}
-        self.loaded: str | None = None
-        self.traps: dict[int, Trap] = {}
-        self.places: dict[tuple[str, int], list[gdb.Breakpoint]] = {}
-        self.conditions: dict[int, str | None] = {}
-        self.reached: list[gdb.Breakpoint] = []
+        self.loaded: list[Image] = []
 
     def add(self, path: str) -> None:
-        if path not in self.by_inferior.values():
+        if not self.has(path):
             run(f"add-inferior -no-connection -exec {quoted(path)}")
             self.by_inferior[max(it.num for it in gdb.inferiors())] = path
 
-    def load(self, path: str | None) -> None:
-        if path and path != self.loaded and path in self.by_inferior.values():
-            if self.loaded:
-                run(f"remove-symbol-file {quoted(self.loaded)}")
-            run(f"add-symbol-file {quoted(path)}")
-            self.loaded = path
+    def has(self, path: str) -> bool:
+        return path in self.by_inferior.values()
+
+    def load(self, images: list[Image]) -> None:
+        """With none of the user's programs among them, the symbols stay as they are."""
+        wanted = [it for it in images if self.has(it.path)]
+        if not wanted:
+            return
+        for image in set(self.loaded) - set(wanted):
+            run(f"remove-symbol-file {quoted(image.path)}")
+        for image in set(wanted) - set(self.loaded):
+            run(f"add-symbol-file {quoted(image.path)} -o {image.bias:#x}")
+        self.loaded = wanted
 
     def follow(self) -> None:
         if self.by_inferior:
-            self.load(self.program_here())
+            self.load(images_in(self.ask("images")))
+
+    def image_here(self) -> Image | None:
+        return next(iter(images_in(self.ask("image"))), None)
 
     def is_here(self) -> bool:
         """Whether the code that the thread is in is the code that GDB takes it for."""
-        program = self.program_here()
-        return program is not None and (
-            program == self.loaded or program not in self.by_inferior.values()
-        )
+        image = self.image_here()
+        return image is not None and (image in self.loaded or not self.has(image.path))
 
-    def arm(self) -> None:
-        self.places = {}
-        for point in gdb.breakpoints() if self.by_inferior else ():
-            for place in point.locations if point.visible and point.enabled else ():
-                for program in filter(None, map(self.by_inferior.get, place.thread_groups)):
-                    if place.enabled and not (point.location or "").startswith("*"):
-                        self.places.setdefault((program, place.address), []).append(point)
-
-        for point in {point for points in self.places.values() for point in points}:
-            # GDB would evaluate both sides of an &&, and fail on the other program's memory.
-            if point.condition != (guard := f"${GUARD}({point.number})"):
-                self.conditions[point.number] = point.condition
-                point.condition = guard
-        addresses = {address for _, address in self.places}
-        for address in self.traps.keys() - addresses:
-            self.traps.pop(address).delete()
-        for address in addresses - self.traps.keys():
-            self.traps[address] = Trap(address, self.on_hit)
-
-    def holds(self, number: int) -> bool:
-        """Whether the condition that the user gave that breakpoint does."""
-        condition = self.conditions.get(number)
-        try:
-            return not condition or bool(gdb.parse_and_eval(condition))
-        except gdb.error as error:
-            gdb.write(f"Error in the condition of breakpoint {number}: {error}\n", gdb.STDERR)
-            return True
-
-    def wants_stop(self, point: gdb.Breakpoint) -> bool:
-        if point.thread not in (None, gdb.selected_thread().global_num):
-            return False
-        if not self.holds(point.number):
-            return False
-        if point.ignore_count:
-            point.ignore_count -= 1
-            return False
-        return True
-
-    def on_hit(self) -> bool:
-        program, address = self.program_here(), gdb.newest_frame().pc()
-        if program is None or program == self.loaded or (program, address) not in self.places:
-            return False
-        before = self.loaded
-        self.load(program)
-        self.reached = list(filter(self.wants_stop, self.places[program, address]))
-        if not self.reached and step_breakpoints("step resume|finish|until"):
-            self.load(before)  # the step needs its program's symbols to know its frame again
-        self.traps[address].commands = "".join(point.commands or "" for point in self.reached)
-        return bool(self.reached)
-
-    def on_stop(self) -> None:
+    def on_stop(self, is_printed: bool) -> None:
+        """`is_printed` says that GDB has named the place, by the symbols that it had."""
         before = self.loaded
         self.follow()
-        reached, self.reached = self.reached, []
-        if reached:
-            print_stop(f"Breakpoint {reached[0].number}")
-        elif self.loaded and self.loaded != before:  # GDB has named the place by other symbols
-            print_stop(f"Now in {os.path.basename(self.loaded)}")
-        for point in reached:
-            if point.temporary:
-                point.delete()
-
-
-class Guard(gdb.Function):
-    """Whether the thread is in breakpoint N's program, and the condition that N had holds."""
-
-    def __init__(self, symbols: UserSymbols) -> None:
-        super().__init__(GUARD)
-        self.symbols = symbols
-
-    def invoke(self, *numbers: gdb.Value) -> bool:
-        return self.symbols.is_here() and all(self.symbols.holds(int(it)) for it in numbers)
+        if is_printed and set(self.loaded) != set(before):
+            image = self.image_here()
+            if image and self.has(image.path) and image not in before:
+                print_stop(f"Now in {os.path.basename(image.path)}")

@@ -3,32 +3,32 @@ import { existsSync } from "node:fs";
 import * as path from "node:path";
 import { InitializedEvent, Event, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
 import { DebugProtocol } from "@vscode/debugprotocol";
-import type { RequestArguments, VariableReference } from "cdt-gdb-adapter/dist/types/session";
-import { PausingSession } from "./pausing";
+import type { RequestArguments } from "cdt-gdb-adapter/dist/types/session";
+import { CallStackSession } from "./callStack";
+import { miWord } from "./pausing";
 import {
   ASYNC_REQUEST,
   AsyncArguments,
   AsyncOutput,
   Configuration,
+  CONSOLE_EVENT,
+  CONSOLE_REQUEST,
+  ConsoleText,
   LAST_TREE_EVENT,
   messageOf,
   TREE_WORDS,
 } from "./protocol";
+import { Server } from "./server";
 
 const OLDEST_GDB = "13";
-
-/** One word of a GDB/MI command. */
-function miWord(text: string): string {
-  return `"${text.replace(/["\\]/g, "\\$&").replace(/\n/g, "\\n").replace(/\r/g, "\\r")}"`;
-}
 
 function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 /** rust-gdb prints strings and collections, and gdb-multiarch knows other machines. */
-function defaultGdb({ remote }: Configuration): string {
-  const better = remote === undefined ? "rust-gdb" : "gdb-multiarch";
+function defaultGdb({ remote, qemu }: Configuration): string {
+  const better = (remote ?? qemu) === undefined ? "rust-gdb" : "gdb-multiarch";
   const folders = process.env.PATH?.split(path.delimiter) ?? [];
   return folders.some((folder) => existsSync(path.join(folder, better))) ? better : "gdb";
 }
@@ -38,6 +38,18 @@ function check(request: "launch" | "attach", settings: Configuration): void {
   if (request === "attach" && targets.length !== 1) {
     throw new Error('To attach, give one of "pid", "core" and "remote".');
   }
+  for (const key of ["qemu", "server"] as const) {
+    const command = settings[key];
+    if (command !== undefined && !(Array.isArray(command) && command.length > 0)) {
+      throw new Error(`"${key}" must be a list of a program and its arguments.`);
+    }
+  }
+  if (settings.qemu && (request === "attach" || (settings.remote ?? settings.server))) {
+    throw new Error('"qemu" is for a launch, and takes neither "remote" nor "server".');
+  }
+  if (request === "launch" && (settings.server === undefined) !== (settings.remote === undefined)) {
+    throw new Error('To launch a stub, give both "server" and its address in "remote".');
+  }
   if (settings.pid !== undefined && !/^[1-9]\d*$/.test(String(settings.pid))) {
     throw new Error(`"pid" must be a process id, and is "${settings.pid}".`);
   }
@@ -46,40 +58,21 @@ function check(request: "launch" | "attach", settings: Configuration): void {
   }
 }
 
-class Session extends PausingSession {
+class Session extends CallStackSession {
   private settings: Configuration = {};
+  private server?: Server;
   private hasEnded = false;
-
-  private async mi<Result>(command: string, ...words: string[]): Promise<Result> {
-    return this.gdb.sendCommand<Result>([command, ...words.map(miWord)].join(" "));
-  }
 
   private async cli(line: string): Promise<void> {
     await this.mi("-interpreter-exec console", line);
   }
 
   private async async(words: string[]): Promise<AsyncOutput> {
-    const { output } = await this.mi<Partial<AsyncOutput>>("-symtrail-async", ...words);
-    return { output: output ?? "" };
+    return { output: await this.script("async", ...words) };
   }
 
   private fullPath(file: string): string {
     return path.resolve(this.settings.cwd ?? ".", file);
-  }
-
-  private answer(response: DebugProtocol.Response, work: Promise<unknown>): void {
-    work.then(
-      (body) => {
-        this.sendResponse({ ...response, body });
-      },
-      (error: unknown) => {
-        // Braces in a format are placeholders, and Rust's names are full of them.
-        const variables = { _text: messageOf(error) };
-        const showUser = response.command !== ASYNC_REQUEST; // the panel shows those itself
-        const body = { error: { id: 1, format: "{_text}", variables, showUser } };
-        this.sendResponse({ ...response, success: false, message: variables._text, body });
-      },
-    );
   }
 
   private async startGdb(common: RequestArguments): Promise<void> {
@@ -115,6 +108,23 @@ class Session extends PausingSession {
     }
   }
 
+  private async connect(address: string): Promise<void> {
+    this.isRemote = true;
+    await this.cli(`target remote ${address}`);
+    // A stub under an operating system sends a signal. A second one would stop the next continue.
+    await this.mi("-info-os cpus").catch(() => (this.losesInterrupts = true));
+  }
+
+  private startServer(): void {
+    this.server = new Server(this.settings, (text) => {
+      this.sendEvent(
+        this.settings.hasTerminal
+          ? new Event(CONSOLE_EVENT, { text })
+          : new OutputEvent(text, "stdout"),
+      );
+    });
+  }
+
   private async attach(): Promise<void> {
     const { pid, core, remote, userPrograms = [] } = this.settings;
     this.isAttach = true;
@@ -122,23 +132,17 @@ class Session extends PausingSession {
       await this.mi(`-target-attach ${pid}`);
     } else if (core !== undefined) {
       await this.openCore(this.fullPath(core));
+    } else if (this.server) {
+      await this.cli("set tcp auto-retry off");
+      await this.server.reach((address) => this.connect(address));
     } else if (remote !== undefined) {
-      this.isRemote = true;
-      await this.cli(`target remote ${remote}`);
-      // A stub under an operating system sends a signal. A second one would stop the next continue.
-      await this.mi("-info-os cpus").catch(() => (this.losesInterrupts = true));
+      await this.connect(remote);
     }
     if (userPrograms.length) {
       await this.async(["exe", ...userPrograms.map((file) => this.fullPath(file))]);
-      this.forceConditions();
+      this.hasUserPrograms = true;
+      this.checksConditions = false;
     }
-  }
-
-  /** GDB checks a condition in the symbols that are loaded, which may be another program's. */
-  private forceConditions(): void {
-    const send = this.gdb.sendCommand.bind(this.gdb);
-    this.gdb.sendCommand = (command) =>
-      send(command.replace(/^-break-insert (?=(.* )?-c )/, "$&--force-condition "));
   }
 
   /** GDB 16 began to take quotes around this file's name, and to need them for a blank. */
@@ -152,10 +156,13 @@ class Session extends PausingSession {
 
     const program = this.settings.program && this.fullPath(this.settings.program);
     await this.startGdb({ ...args, program });
+    if (request === "launch" && (this.settings.qemu ?? this.settings.server)) {
+      this.startServer();
+    }
     if (program) {
       await this.gdb.sendFileExecAndSymbols(program);
     }
-    await (request === "launch" ? this.prepareLaunch() : this.attach());
+    await (request === "launch" && !this.server ? this.prepareLaunch() : this.attach());
     for (const line of this.settings.initCommands ?? []) {
       await this.cli(line);
     }
@@ -175,7 +182,9 @@ class Session extends PausingSession {
 
   /** What we attach to stays stopped: its tree is what the user came for. */
   private async begin(): Promise<void> {
-    if (this.isAttach) {
+    if (this.server && !this.settings.stopAtEntry) {
+      await this.mi("-exec-continue");
+    } else if (this.isAttach) {
       this.sendStoppedEvent("entry", await this.gdb.queryCurrentThreadId(), true);
     } else {
       await this.mi(this.settings.stopAtEntry ? "-exec-run --start" : "-exec-run");
@@ -187,57 +196,22 @@ class Session extends PausingSession {
     return Promise.resolve();
   }
 
-  private async whileStopped(words: string[]): Promise<AsyncOutput> {
-    await this.pauseIfNeeded();
-    try {
-      return await this.async(words);
-    } finally {
-      await this.continueIfNeeded();
-    }
-  }
-
   protected override customRequest(
     command: string,
     response: DebugProtocol.Response,
-    args: AsyncArguments,
+    args: AsyncArguments & ConsoleText,
   ): void {
     if (command === ASYNC_REQUEST) {
-      this.answer(response, this.whileStopped(args.words));
+      this.answer(
+        response,
+        this.whileStopped(() => this.async(args.words)),
+      );
+    } else if (command === CONSOLE_REQUEST) {
+      this.server?.type(args.text);
+      this.sendResponse(response);
     } else {
       super.customRequest(command, response, args);
     }
-  }
-
-  /** Harts may run different programs at one address, and GDB can hold the symbols of only one. */
-  private async follow(threadId: number | undefined): Promise<void> {
-    if (this.settings.userPrograms?.length && threadId !== undefined && !this.isRunning) {
-      await this.mi(`-symtrail-follow --thread ${threadId}`).catch(() => undefined);
-    }
-  }
-
-  private inTurn = Promise.resolve();
-
-  /** Runs a request about a thread with that thread's symbols, and no other request between. */
-  private withSymbols(threadId: number | undefined, request: () => Promise<void>): Promise<void> {
-    this.inTurn = this.inTurn.then(() => this.follow(threadId)).then(request);
-    return this.inTurn;
-  }
-
-  protected override stackTraceRequest(
-    response: DebugProtocol.StackTraceResponse,
-    args: DebugProtocol.StackTraceArguments,
-  ): Promise<void> {
-    return this.withSymbols(args.threadId, () => super.stackTraceRequest(response, args));
-  }
-
-  protected override variablesRequest(
-    response: DebugProtocol.VariablesResponse,
-    args: DebugProtocol.VariablesArguments,
-  ): Promise<void> {
-    const variable = this.variableHandles.get(args.variablesReference) as
-      VariableReference | undefined;
-    const frame = variable && this.frameHandles.get(variable.frameHandle);
-    return this.withSymbols(frame?.threadId, () => super.variablesRequest(response, args));
   }
 
   private async end(): Promise<void> {
@@ -256,20 +230,6 @@ class Session extends PausingSession {
     this.sendEvent(new TerminatedEvent());
   }
 
-  protected override handleGDBStopped(result: { reason?: string }): void {
-    if (result.reason?.startsWith("exited")) {
-      return;
-    }
-    if (!("thread-id" in result)) {
-      // A silent breakpoint of the script's, which stands in for one of the user's.
-      void this.gdb.queryCurrentThreadId().then((thread) => {
-        this.sendStoppedEvent("breakpoint", thread, true);
-      });
-    } else {
-      super.handleGDBStopped(result);
-    }
-  }
-
   /** This comes however the target ends: by exit, by a signal, or when a stub hangs up. */
   protected override handleGDBNotify(kind: string, data: unknown): void {
     if (kind === "thread-group-exited" && this.isInitialized) {
@@ -279,13 +239,25 @@ class Session extends PausingSession {
     }
   }
 
+  /** A debug probe leaves its target halted on a detach, so that is resumed and GDB ended. */
+  private async leave(): Promise<void> {
+    if (this.isRemote && (await this.script("leave").catch(() => "")) === "board") {
+      await this.cli("delete");
+      await this.mi("-exec-continue");
+      await this.script("vanish").catch(() => undefined);
+    } else {
+      await this.gdb.sendGDBExit();
+    }
+  }
+
   /** GDB ends a program that it launched, and detaches from any other. */
   private async quit(): Promise<void> {
     this.hasEnded = true;
     if ((this.gdb as typeof this.gdb | undefined)?.isActive()) {
       await this.pauseForGood(); // a stub takes no request while its target runs
-      await this.gdb.sendGDBExit();
+      await this.leave();
     }
+    this.server?.end();
   }
 
   protected override disconnectRequest(response: DebugProtocol.Response): Promise<void> {

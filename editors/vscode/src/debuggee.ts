@@ -92,17 +92,19 @@ export class Debuggee implements vscode.DebugAdapterTrackerFactory {
     }
   }
 
-  /** Starts a configuration of launch.json, and stops at main so that tracing misses nothing. */
-  async start(): Promise<void> {
+  /** Starts a configuration of launch.json. With no commands it stops at main, to wait for some. */
+  async start(...initCommands: string[]): Promise<void> {
     const choices = launchChoices();
     const choice: Partial<Choice> | undefined =
       choices.length > 1
         ? await vscode.window.showQuickPick(choices)
         : (choices[0] ?? (await askForProgram()));
     if (choice?.configuration) {
+      const own = (choice.configuration as Configuration).initCommands ?? [];
       await vscode.debug.startDebugging(choice.folder, {
-        stopAtEntry: true,
+        stopAtEntry: initCommands.length === 0,
         ...choice.configuration,
+        initCommands: [...own, ...initCommands],
       });
     }
   }

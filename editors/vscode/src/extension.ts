@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { Debuggee, DEBUG_TYPE } from "./debuggee";
 import { Inspector } from "./inspector";
+import { showConsoles } from "./terminal";
 
 const configurationProvider: vscode.DebugConfigurationProvider = {
   resolveDebugConfiguration(folder, configuration) {
@@ -8,7 +9,7 @@ const configurationProvider: vscode.DebugConfigurationProvider = {
       return null; // there is no launch.json yet, and VS Code now offers to write one
     }
     const symtrail = vscode.workspace.getConfiguration("symtrail", folder).get<string>("path");
-    return { cwd: folder?.uri.fsPath, symtrail, ...configuration };
+    return { cwd: folder?.uri.fsPath, symtrail, hasTerminal: true, ...configuration };
   },
 };
 
@@ -21,5 +22,9 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.debug.registerDebugAdapterTrackerFactory(DEBUG_TYPE, debuggee),
     vscode.window.registerWebviewPanelSerializer(Inspector.VIEW_TYPE, inspector),
     vscode.commands.registerCommand("symtrail.openInspector", () => inspector.open()),
+    vscode.commands.registerTextEditorCommand("symtrail.traceFunction", (editor) => {
+      void inspector.traceFunction(editor.document.uri.fsPath, editor.selection.active.line + 1);
+    }),
+    showConsoles(),
   );
 }

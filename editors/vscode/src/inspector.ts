@@ -5,6 +5,8 @@ import * as vscode from "vscode";
 import { Debuggee } from "./debuggee";
 import { FromPanel, messageOf, Status, ToPanel, TREE_WORDS } from "./protocol";
 
+const LOG_LINES = 500;
+
 export class Inspector implements vscode.WebviewPanelSerializer {
   static readonly VIEW_TYPE = "symtrail.inspector";
 
@@ -38,6 +40,19 @@ export class Inspector implements vscode.WebviewPanelSerializer {
         { retainContextWhenHidden: true, enableFindWidget: true },
       ),
     );
+  }
+
+  /** Makes the async function around a line the root, and traces. It starts a session if need be. */
+  async traceFunction(file: string, line: number): Promise<void> {
+    const place = `${file}:${line}`;
+    await this.open();
+    this.error = undefined;
+    if (this.debuggee.phase === "idle") {
+      const word = `"${place.replace(/["\\]/g, "\\$&")}"`;
+      await this.attempt(() => this.debuggee.start(`async trace --root ${word}`));
+    } else {
+      this.command("trace", "--root", place);
+    }
   }
 
   async deserializeWebviewPanel(panel: vscode.WebviewPanel): Promise<void> {
@@ -89,6 +104,7 @@ export class Inspector implements vscode.WebviewPanelSerializer {
     if (phase === "starting") {
       this.status = this.error = undefined;
       this.post({ snapshot: null });
+      this.post({ log: "" });
     } else if (phase === "idle" && lastTree) {
       this.post({ snapshot: JSON.parse(lastTree) as object });
     } else if (phase === "stopped" && this.panel && !this.isRefreshQueued) {
@@ -111,6 +127,9 @@ export class Inspector implements vscode.WebviewPanelSerializer {
         ...(this.wantsLocals ? ["--locals"] : []),
       );
       this.post({ snapshot: JSON.parse(tree) as object });
+    }
+    if (isStopped() && this.status?.tracing) {
+      this.post({ log: await this.debuggee.run("log", `--last=${LOG_LINES}`) });
     }
   }
 

@@ -1,16 +1,46 @@
-/** Stopping a running target, for the user or for the time of one request. */
+/** Commands to GDB, and stopping a running target for the user or for the time of one request. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { DebugProtocol } from "@vscode/debugprotocol";
 import { GDBDebugSession } from "cdt-gdb-adapter/dist/desktop/GDBDebugSession";
+import { ASYNC_REQUEST, messageOf } from "./protocol";
 
 const INTERRUPT_MS = 20;
 const MAY_RESUME = /^-(exec-(?!interrupt)|interpreter-exec)/;
+
+/** One word of a GDB/MI command. */
+export function miWord(text: string): string {
+  return `"${text.replace(/["\\]/g, "\\$&").replace(/\n/g, "\\n").replace(/\r/g, "\\r")}"`;
+}
 
 export class PausingSession extends GDBDebugSession {
   /** A machine's stub ignores an interrupt that comes while it stands at a hidden breakpoint. */
   protected losesInterrupts = false;
   /** The commands that may resume the target, until GDB has answered them. */
   private readonly resumers = new Set<Promise<unknown>>();
+
+  protected async mi<Result>(command: string, ...words: string[]): Promise<Result> {
+    return this.gdb.sendCommand<Result>([command, ...words.map(miWord)].join(" "));
+  }
+
+  /** What the GDB script's command `-symtrail-NAME` gives. Flags of GDB/MI may follow the name. */
+  protected async script(name: string, ...words: string[]): Promise<string> {
+    return (await this.mi<{ output?: string }>(`-symtrail-${name}`, ...words)).output ?? "";
+  }
+
+  protected answer(response: DebugProtocol.Response, work: Promise<unknown>): void {
+    work.then(
+      (body) => {
+        this.sendResponse({ ...response, body });
+      },
+      (error: unknown) => {
+        // Braces in a format are placeholders, and Rust's names are full of them.
+        const variables = { _text: messageOf(error) };
+        const showUser = ![ASYNC_REQUEST, "stackTrace"].includes(response.command); // shown in place
+        const body = { error: { id: 1, format: "{_text}", variables, showUser } };
+        this.sendResponse({ ...response, success: false, message: variables._text, body });
+      },
+    );
+  }
 
   /** Call it once GDB has been started. */
   protected watchTarget(): void {
@@ -65,6 +95,15 @@ export class PausingSession extends GDBDebugSession {
       void this.interrupt();
     }
     await this.waitPausedPromise;
+  }
+
+  protected async whileStopped<Result>(work: () => Promise<Result>): Promise<Result> {
+    await this.pauseIfNeeded();
+    try {
+      return await work();
+    } finally {
+      await this.continueIfNeeded();
+    }
   }
 
   /** Another request may have stopped the target for a moment. That stop then lasts. */

@@ -10,14 +10,18 @@ export interface Configuration {
   pid?: number | string;
   core?: string;
   remote?: string;
+  qemu?: string[];
+  server?: string[];
   userPrograms?: string[];
   gdb?: string;
   initCommands?: string[];
   /** The setting symtrail.path. */
   symtrail?: string;
+  /** The client shows CONSOLE_EVENT. */
+  hasTerminal?: boolean;
 }
 
-/** Our one DAP request: it runs GDB's `async WORD...`, and answers with what that prints. */
+/** A DAP request: it runs GDB's `async WORD...`, and answers with what that prints. */
 export const ASYNC_REQUEST = "symtrail/async";
 export interface AsyncArguments {
   words: string[];
@@ -26,8 +30,15 @@ export interface AsyncOutput {
   output: string;
 }
 
-/** Our one DAP event: an AsyncOutput with the last tree of a traced program that has ended. */
+/** A DAP event: an AsyncOutput with the last tree of a traced program that has ended. */
 export const LAST_TREE_EVENT = "symtrail/lastTree";
+
+/** An event with what a started machine has printed, and a request with what is typed to it. */
+export const CONSOLE_EVENT = "symtrail/console";
+export const CONSOLE_REQUEST = "symtrail/type";
+export interface ConsoleText {
+  text: string;
+}
 
 /** `--panel` adds the groups and labels that view.js draws. */
 export const TREE_WORDS = ["tree", "--format", "json", "--panel"];
@@ -58,7 +69,7 @@ export interface PanelState {
   error?: string;
 }
 
-export type ToPanel = { state: PanelState } | { snapshot: object | null };
+export type ToPanel = { state: PanelState } | { snapshot: object | null } | { log: string };
 
 export type Button = "start" | "continue" | "pause" | "stop" | "generate" | "trace" | "untrace";
 

@@ -65,6 +65,12 @@ struct st_core {
     struct st_arena arena;
 };
 
+/* Whether it is of a machine with no operating system, whose program is where it was linked. */
+ST_INLINE bool st_core_is_bare(const struct st_core *core)
+{
+    return core->auxv.entry == 0 && !core->names_files;
+}
+
 /* Whether a file that begins with these bytes is a core. */
 bool st_is_core(const uint8_t *head, size_t size);
 

@@ -194,8 +194,39 @@ static bool has_same_segments(const struct st_core *core, const struct st_elf *e
     return true;
 }
 
+static uint64_t program_bias(const struct st_core *core, uint64_t entry)
+{
+    return st_core_is_bare(core) ? 0 : core->auxv.entry - entry;
+}
+
+/* GDB saves each section of the firmware, and so its code. */
+static bool is_the_firmware(const struct st_core *core, const struct st_elf *elf)
+{
+    bool has_code = false;
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        for (uint64_t at = 0, size; (section->flags & SHF_EXECINSTR) && at < section->size;
+             at += size) {
+            uint8_t ours[SMALLEST_PAGE];
+            uint8_t theirs[SMALLEST_PAGE];
+            size = st_min(section->size - at, SMALLEST_PAGE);
+            if (read_elf((void *)elf, section->elf_addr + at, ours, size) != ST_MEMORY_READ ||
+                st_core_read(core, section->elf_addr + at, theirs, size) != ST_MEMORY_READ ||
+                memcmp(ours, theirs, size) != 0) {
+                return false;
+            }
+            has_code = true;
+        }
+    }
+    return has_code;
+}
+
 static bool is_the_program(struct st_core *core, struct st_elf *elf)
 {
+    if (st_core_is_bare(core)) {
+        return is_the_firmware(core, elf);
+    }
+
     const struct st_auxv *auxv = &core->auxv;
     uint64_t bias = auxv->entry - elf->entry;
     uint64_t base = bias + facts_of(elf).lowest;
@@ -292,7 +323,7 @@ static bool matches_core(const struct candidate_check *candidate, struct st_elf 
     struct st_build_check check;
     struct st_build_id id = {0};
     uint64_t lowest = facts_of(elf).lowest;
-    uint64_t bias = candidate->is_program                      ? core->auxv.entry - elf->entry
+    uint64_t bias = candidate->is_program                      ? program_bias(core, elf->entry)
                     : mapping->flags & ST_MAPPING_WHOLE_MODULE ? mapping->start
                                                                : mapping->start - lowest;
     st_build_check_begin_elf(&check, elf);
@@ -463,7 +494,7 @@ static void add_files_by_link_map(struct core_target *self, const char *path)
     if (self->exe) {
         st_path_format(&self->program, "%s", self->exe);
     }
-    uint64_t bias = self->core->auxv.entry - facts.entry;
+    uint64_t bias = program_bias(self->core, facts.entry);
     add_module(self, self->program.text, facts.lowest + bias, facts.end + bias);
     if (facts.dynamic) {
         add_libraries(self, facts.dynamic + bias);
@@ -520,8 +551,12 @@ struct st_target *st_target_open_core(struct symtrail *symbolizer, const char *p
     self->core = core;
     self->settings = settings;
     self->exe = exe;
-    snprintf(self->name, sizeof self->name, "core of process %" PRIu64 " (%s)", core->pid,
-             core->name);
+    if (st_core_is_bare(core)) {
+        snprintf(self->name, sizeof self->name, "core of %s", core->name);
+    } else {
+        snprintf(self->name, sizeof self->name, "core of process %" PRIu64 " (%s)", core->pid,
+                 core->name);
+    }
     self->base = (struct st_target){
         .ops = &ops,
         .name = self->name,

@@ -218,6 +218,14 @@ static bool share_breakpoints(struct remote_trace *trace, struct st_error *err)
     return true;
 }
 
+/* A kernel may be loaded later. But what a board does not have now, no trace will see. */
+static bool find_firmware(struct remote_trace *trace, struct st_error *err)
+{
+    bool is_final = trace->loop.tracer.programs.count == 1 && !trace->target->has_physical_memory;
+    return st_session_find_kernel(trace->session, err) &&
+           st_session_check_programs(trace->session, is_final, err);
+}
+
 static bool run(struct remote_trace *trace, struct st_error *err)
 {
     const struct st_trace_request *request = trace->loop.request;
@@ -225,7 +233,7 @@ static bool run(struct remote_trace *trace, struct st_error *err)
     if (!st_target_list_threads(trace->target, &trace->harts)) {
         return st_target_check(trace->target, err);
     }
-    bool ok = st_session_find_kernel(trace->session, err) && share_breakpoints(trace, err) &&
+    bool ok = find_firmware(trace, err) && share_breakpoints(trace, err) &&
               st_session_trace(trace->session, &request->whitelist, request->root, err);
     for (size_t i = 0; ok && i < request->at_count; i++) {
         ok = st_session_add_trigger(trace->session, request->at_functions[i], err);

@@ -46,7 +46,14 @@ def check_waiting(tree):
         node = live(tree, f"stuck::{task}")
         assert (node["state"], node["line"]) == ("suspended", LINES[task])
         assert [it["name"].split("::")[-1] for it in node["children"]] == [leaf]
-    assert live(tree, "stuck::blink")["line"] in (LINES["blink"], LINES["toggle"])
+    assert live(tree, "stuck::blink")["state"] in ("suspended", "running")
+
+
+def check_names(tree):
+    (deadlock,) = (it for it in tree["findings"] if it.startswith("Deadlock:"))
+    assert all(name in deadlock for name in ("SPI", "I2C", "display", "sensor"))
+    waits = json.dumps([it.get("waits_for") for it in walk(tree["roots"])])
+    assert "SAMPLES" in waits and "BUTTON" in waits
 
 
 def counts(tree):
@@ -60,6 +67,19 @@ def test_chains_and_counts_under_qemu(stuck):
     check_waiting(tree)
     assert counts(tree) == POLLS
     assert [it["name"] for it in walk([live(tree, "stuck::blink")])][-1] == "stuck::toggle"
+
+
+def test_a_snapshot_reads_little_and_leaves_the_board_running(stuck):
+    """The firmware has 100 KB of constants, and 38 KB of statics."""
+    with firmware.boot(stuck, halted=False) as machine:
+        machine.wait_for("blink")
+        with firmware.probe(machine) as probe:
+            tree = last_tree("tree", probe.address, stuck)
+            visit = probe.visit()
+    check_waiting(tree)
+    check_names(tree)
+    assert (visit.state, visit.breakpoints) == ("running", 0)
+    assert visit.bytes_read < 16 * 1024
 
 
 def test_counts_behind_a_probe(stuck):
@@ -95,6 +115,16 @@ def test_too_few_breakpoints(stuck, breakpoints, message):
         done = symtrail(*arguments("trace", probe.address, stuck, *THIRD_BLINK), status=1)
         assert probe.visit()[:2] == ("running", 0)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("command", ["tree", "trace"])
+def test_another_program_is_refused(stuck, command):
+    other = firmware.program("preempted")
+    with firmware.boot(stuck, halted=False) as machine, firmware.probe(machine) as probe:
+        done = symtrail(*arguments(command, probe.address, other), status=1)
+        assert probe.visit()[:2] == ("running", 0)
+    assert done.stdout == ""
+    assert f"{other} does not match the target's memory" in done.stderr
 
 
 def test_the_board_runs_on_when_we_are_killed(stuck):

@@ -1,17 +1,19 @@
 """The extension's debug adapter, by messages of the Debug Adapter Protocol."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import editors, kernel, rust
+from support import editors, firmware, kernel, rust
 from support.editors import live, named
 from support.tools import SYMTRAIL, need
 
 LINES = rust.marked_lines("rounds")
+NUMBERS = kernel.KERNEL / "user/src/bin/numbers.rs"
 
 
 @pytest.fixture
@@ -43,18 +45,42 @@ def test_launch_break_step_and_trace(client, rounds):
         assert [frame["line"] for frame in frames[:3]] == [
             LINES[mark] for mark in ("report", "step_reports", "run")
         ]
+        cid = live(client.tree(), "rounds::run")["cid"]
+        assert frames[2]["name"] == f"[async CID:{cid}] rounds::run"
         variables = client.variables(frames[0])
         assert variables["round"] == str(number)
         assert live(client.tree(), "rounds::run")["polls"] == int(variables["polls"])
 
     client.request("setBreakpoints", source={"path": str(source(rounds))}, breakpoints=[])
-    assert client.resume("stepOut")[0]["name"].startswith("rounds::step")
-    assert client.resume("next")[0]["name"].startswith("rounds::step")
+    assert client.resume("stepOut")[0]["name"].endswith("] rounds::step")
+    assert client.resume("next")[0]["name"].endswith("] rounds::step")
 
     client.request("continue", threadId=client.thread)
     last = json.loads(client.event("symtrail/lastTree")["output"])
     assert [node["polls"] for node in named(last, "rounds::run")] == [11]
     client.event("terminated")
+
+
+def test_step_over_an_await_from_its_breakpoint(client):
+    need("rustc")
+    turns, lines = rust.rustc_program("turns"), rust.marked_lines("turns")
+    wanted = {"line": lines["awaits"], "condition": "id == 1"}
+    client.start("launch", [(source(turns), wanted)], program=str(turns))
+    assert client.stopped()[0]["name"] == "[async] turns::work"
+    frame = client.resume("next")[0]
+    assert (frame["line"], client.variables(frame)["id"]) == (lines["after"], "1")
+
+
+def test_hit_counts_and_wrong_breakpoints(client, rounds):
+    client.start("launch", program=str(rounds), stopAtEntry=True)
+    client.stopped()
+    wrong = [{"condition": "absent"}, {"hitCondition": "often"}]
+    wanted = [{"line": LINES["report"]} | it for it in [{"hitCondition": "%2"}, *wrong]]
+    where = {"path": str(source(rounds))}
+    results = client.request("setBreakpoints", source=where, breakpoints=wanted)["breakpoints"]
+    assert [it["verified"] for it in results] == [True, False, False]
+    assert "absent" in results[1]["message"] and "often" in results[2]["message"]
+    assert [client.variables(client.resume()[0])["round"] for _ in range(2)] == ["2", "4"]
 
 
 def test_arguments_and_paths_stay_text(client, rounds, tmp_path):
@@ -172,6 +198,50 @@ def test_kernel_and_user_programs(client):
         client.event("terminated")
 
 
+def launch_kernel(client, system, *breakpoints, **more):
+    options = {"qemu": kernel.qemu_command(system), "userPrograms": list(map(str, system.programs))}
+    client.start("launch", breakpoints, program=str(system.kernel), **options, **more)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "first_sum"), [({"condition": "sum > 20"}, "21"), ({"hitCondition": "4"}, "6")]
+)
+def test_rules_for_a_program_that_is_not_loaded(client, rule, first_sum):
+    for tool in (*kernel.TOOLS, "gdb-multiarch"):
+        need(tool)
+    line = kernel.line_of(NUMBERS, "sum += ")
+    launch_kernel(client, kernel.example(), (NUMBERS, {"line": line} | rule))
+    assert client.variables(client.stopped()[0])["sum"] == first_sum
+
+
+@pytest.mark.slow
+def test_a_logpoint_in_a_program_that_is_not_loaded(client):
+    for tool in (*kernel.TOOLS, "gdb-multiarch"):
+        need(tool)
+    logpoint = {"line": kernel.line_of(NUMBERS, "sum += "), "logMessage": "sum is {sum}"}
+    launch_kernel(client, kernel.example(), (NUMBERS, logpoint))
+    client.wait_for_output("sum is 3\n")
+    assert re.findall(r"sum is (\d+)\n", client.output)[:3] == ["0", "1", "3"]
+    client.wait_for_output("idle after")
+    assert not [it for it in client.unread if it.get("event") == "stopped"]
+
+
+@pytest.mark.slow
+def test_a_board_runs_on_after_the_session(client):
+    for tool in (*firmware.TOOLS, "gdb-multiarch"):
+        need(tool)
+    program = firmware.program("stuck")
+    toggles = (firmware.source("stuck"), firmware.marked_lines("stuck")["toggle"])
+    with firmware.boot(program) as machine, firmware.probe(machine) as probe:
+        options = {"remote": probe.address, "initCommands": ["async trace --root stuck::blink"]}
+        client.start("attach", [toggles], program=str(program), **options)
+        client.stopped()
+        assert client.resume()[0]["name"] == "[async CID:1] stuck::blink"
+        client.disconnect()
+        assert probe.visit()[:2] == ("running", 0)
+
+
 @pytest.mark.parametrize(
     ("request_name", "configuration", "message"),
     [
@@ -179,6 +249,9 @@ def test_kernel_and_user_programs(client):
         ("launch", {"program": "/missing"}, "/missing: No such file"),
         ("launch", {"program": str(SYMTRAIL), "gdb": "/missing"}, "Cannot start /missing"),
         ("attach", {"program": str(SYMTRAIL)}, "give one of"),
+        ("launch", {"program": str(SYMTRAIL), "qemu": "qemu"}, "must be a list"),
+        ("launch", {"program": str(SYMTRAIL), "qemu": ["/missing"]}, "Cannot start /missing"),
+        ("launch", {"program": str(SYMTRAIL), "qemu": ["false"]}, "ended before its stub"),
         ("attach", {"pid": "mine"}, "must be a process id"),
         ("attach", {"program": str(SYMTRAIL), "core": "/missing"}, "/missing: No such file"),
     ],

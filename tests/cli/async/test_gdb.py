@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from support import kernel, rust, stubs
-from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, gdb, live, named, trees
+from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, debug_kernel, gdb, live, named, trees
 from support.tools import BUILD, need, run, symtrail
 from support.tracing import walk
 
@@ -211,11 +211,6 @@ def test_installed_script_finds_the_program(rounds, tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "SYMTRAIL"}
     flags = ["-nx", "-batch", "-x", script, "-x", script, "-ex", "async root"]
     assert "rounds::run" in run(need("gdb"), *flags, rounds, env=env).stdout
-
-
-def debug_kernel(system, address, *commands, **options):
-    connect = [f"target remote {address}", f"async exe {' '.join(map(str, system.programs))}"]
-    return gdb(system.kernel, *connect, *commands, name="gdb-multiarch", **options).stdout
 
 
 @pytest.fixture

@@ -29,6 +29,8 @@ const tree = element("tree", HTMLElement);
 const crates = element("crates", HTMLElement);
 const root = element("root", HTMLSelectElement);
 const locals = element("locals", HTMLInputElement);
+const log = element("log", HTMLElement);
+const logPane = element("log-pane", HTMLDetailsElement);
 const filter = element("filter", HTMLInputElement);
 
 function enabledButtons({ phase, canRun, status }: PanelState): Record<Button, boolean> {
@@ -119,9 +121,21 @@ function showSnapshot(snapshot: object | null): void {
   }
 }
 
+function showLogsEnd(): void {
+  log.scrollTop = log.scrollHeight;
+}
+
+function showLog(lines: string): void {
+  logPane.hidden = !lines;
+  log.textContent = lines;
+  showLogsEnd();
+}
+
 window.addEventListener("message", ({ data }: MessageEvent<ToPanel>) => {
   if ("state" in data) {
     showState(data.state);
+  } else if ("log" in data) {
+    showLog(data.log);
   } else {
     showSnapshot(data.snapshot);
   }
@@ -136,5 +150,6 @@ root.addEventListener("change", () => {
 locals.addEventListener("change", () => {
   host.postMessage({ action: "locals", isOn: locals.checked });
 });
+logPane.addEventListener("toggle", showLogsEnd);
 filter.addEventListener("input", applyFilter);
 host.postMessage({ action: "ready" });

@@ -8,6 +8,8 @@
 #include "cli/shared/async.h"
 #include "io/escape.h"
 #include "tools/async/gdb/engine.h"
+#include "tools/async/gdb/requests.h"
+#include "tools/async/gdb/source.h"
 #include "tools/async/gdb/status.h"
 #include "tools/async/tracing/listing.h"
 
@@ -16,7 +18,9 @@ struct gdb_call {
     struct st_cli cli;
     const struct gdb_command *command;
     struct st_gdb_engine *engine;
+    uint64_t thread; /* the selected one */
     struct st_async_view view;
+    uint64_t last_count;
     bool wants_locals;
     bool generates;
     bool infers_root;
@@ -45,6 +49,37 @@ static bool run_tree(struct gdb_call *call)
     return is_done;
 }
 
+static bool run_backtrace(struct gdb_call *call)
+{
+    ST_AUTO_FREE st_logical_frames frames = {0};
+    struct st_async_tree tree;
+    st_async_tree_init(&tree);
+    bool is_done = st_gdb_backtrace(call->engine, call->thread, call->wants_locals, &tree, &frames,
+                                    &call->cli.err);
+    if (is_done) {
+        st_backtrace_put(&frames, st_cli_is_json(&call->cli), &call->cli.out);
+    }
+    st_async_tree_free(&tree);
+    return is_done;
+}
+
+static bool run_log(struct gdb_call *call)
+{
+    if (!call->engine->was_traced && !call->engine->is_tracing) {
+        return st_fail(&call->cli.err, "nothing was traced; see 'async trace'");
+    }
+    struct st_slice lines = st_buffer_slice(&call->engine->log.lines);
+    size_t start = call->last_count ? lines.length : 0;
+    for (uint64_t count = 0; count < call->last_count && start > 0; count++) {
+        const char *end = memrchr(lines.text, '\n', start - 1);
+        start = end ? (size_t)(end + 1 - lines.text) : 0;
+    }
+    if (start < lines.length) {
+        st_put_bytes(&call->cli.out, lines.text + start, lines.length - start);
+    }
+    return true;
+}
+
 static bool run_list(struct gdb_call *call)
 {
     if (!st_gdb_read_functions(call->engine, &call->cli.err)) {
@@ -64,6 +99,11 @@ static bool changes_whitelist(const struct gdb_call *call)
 
 static bool apply_choices(struct gdb_call *call)
 {
+    if (call->root &&
+        !(st_gdb_read_functions(call->engine, &call->cli.err) &&
+          (call->root = st_gdb_function_at(call->engine, call->root, &call->cli.err)))) {
+        return false;
+    }
     return (!changes_whitelist(call) ||
             st_gdb_set_whitelist(call->engine, &call->whitelist, &call->cli.err)) &&
            (!(call->root || call->infers_root) ||
@@ -119,8 +159,8 @@ static bool run_exe(struct gdb_call *call)
         }
     }
     if (!call->cli.operands[0]) {
-        ST_VEC_EACH (path, &call->engine->user_programs) {
-            st_put_printable(&call->cli.out, st_slice_of(*path));
+        ST_VEC_EACH (program, &call->engine->user_programs) {
+            st_put_printable(&call->cli.out, st_slice_of(program->path));
             st_put_char(&call->cli.out, '\n');
         }
     }
@@ -135,9 +175,12 @@ static bool check(struct gdb_call *call)
         return st_cli_usage(cli, "unexpected argument '%s'",
                             cli->operands[call->command->most_operands]);
     }
-    return st_cli_spares(cli, engine->program.text) && st_cli_spares(cli, engine->name.text) &&
-           st_cli_spares_all(cli, (const char *const *)engine->user_programs.items,
-                             engine->user_programs.count);
+    ST_VEC_EACH (program, &engine->user_programs) {
+        if (!st_cli_spares(cli, program->path)) {
+            return false;
+        }
+    }
+    return st_cli_spares(cli, engine->program.text) && st_cli_spares(cli, engine->name.text);
 }
 
 static bool run_call(struct st_cli *cli)
@@ -162,6 +205,20 @@ static const struct st_option tree_options[] = {
 
 static const struct st_option report_options[] = {
     {"format", 0, "NAME", "", ST_FORMAT(st_text_or_json)},
+    {ST_COMMON(st_output_options)},
+    {0},
+};
+
+static const struct st_option backtrace_options[] = {
+    {"locals", 0, NULL, "show the locals of futures, and of what they call",
+     ST_SWITCH(wants_locals)},
+    {ST_ROWS(report_options)},
+    {0},
+};
+
+static const struct st_option log_options[] = {
+    {"last", 0, "N", "only the last N lines", ST_NUMBER(last_count, 1, UINT32_MAX)},
+    {"format", 0, "NAME", ST_FORMAT(st_text_only)},
     {ST_COMMON(st_output_options)},
     {0},
 };
@@ -191,7 +248,8 @@ static const struct st_option root_options[] = {
 };
 
 static const struct st_option trace_options[] = {
-    {"root", 0, "FUNCTION", "begin at this async function", ST_STRING(root)},
+    {"root", 0, "FUNCTION", "begin at this async function, or at the one around FILE:LINE",
+     ST_STRING(root)},
     {ST_GROUP(whitelist, st_whitelist_options)},
     {ST_ROWS(text_options)},
     {0},
@@ -204,6 +262,17 @@ static const struct gdb_command commands[] = {
                      "program has ended, it prints what tracing saw.",
       .options = tree_options},
      run_tree},
+    {{.name = "async backtrace",
+      .usage = "[FLAGS]",
+      .description = "Prints the selected thread's frames, with the CIDs of the futures that they "
+                     "poll. It goes on from a kernel's frames into those of its user.",
+      .options = backtrace_options},
+     run_backtrace},
+    {{.name = "async log",
+      .usage = "[FLAGS]",
+      .description = "Prints each poll, call and await that was traced in this run, in order.",
+      .options = log_options},
+     run_log},
     {{.name = "async list",
       .usage = "[FLAGS]",
       .description = "Lists the functions that can be traced, by crate.",
@@ -216,7 +285,7 @@ static const struct gdb_command commands[] = {
       .options = whitelist_options},
      run_whitelist},
     {{.name = "async root",
-      .usage = "[FUNCTION | --infer]",
+      .usage = "[FUNCTION | FILE:LINE | --infer]",
       .description = "Shows or sets the async function where tracing begins.",
       .options = root_options},
      run_root,
@@ -238,7 +307,7 @@ static const struct gdb_command commands[] = {
       .options = report_options},
      run_status},
     {{.name = "async exe",
-      .usage = "[ELF...]",
+      .usage = "[ELF[,bias=HEX][,satp=HEX]...]",
       .description = "Adds programs that the kernel runs, or lists them. The tree, tracing, your "
                      "breakpoints and GDB's symbols then follow each switch between them.",
       .options = text_options},
@@ -246,8 +315,17 @@ static const struct gdb_command commands[] = {
      .most_operands = ST_SESSION_MAX_PROGRAMS},
 };
 
+/* The words of the request "command". */
+enum {
+    COMMAND_FOLDER = 1,
+    COMMAND_HAS_COLOUR,
+    COMMAND_THREAD,
+    COMMAND_NAME
+};
+
 /* argv[0] is the command's name. It prints as any command does. False after a message. */
-static bool run_words(struct st_gdb_engine *engine, bool has_colour, int argc, char **argv)
+static bool run_words(struct st_gdb_engine *engine, const struct st_gdb_message *request, int argc,
+                      char **argv)
 {
     for (const struct gdb_command *it = commands; it < commands + ST_COUNT(commands); it++) {
         if (strcmp(it->base.name + strlen("async "), argv[0]) != 0) {
@@ -261,7 +339,8 @@ static bool run_words(struct st_gdb_engine *engine, bool has_colour, int argc, c
                     .context = &call},
             .command = it,
             .engine = engine,
-            .view.has_colour = has_colour,
+            .thread = st_gdb_number(request, COMMAND_THREAD),
+            .view.has_colour = st_gdb_number(request, COMMAND_HAS_COLOUR),
         };
         enum st_exit exit_code = st_cli_run(&call.cli, run_call);
         st_whitelist_free(&call.whitelist);
@@ -271,18 +350,9 @@ static bool run_words(struct st_gdb_engine *engine, bool has_colour, int argc, c
     return false;
 }
 
-/* The words of the request "command". */
-enum {
-    COMMAND_FOLDER = 1,
-    COMMAND_HAS_COLOUR,
-    COMMAND_NAME
-};
-
-typedef ST_VEC(const char *) words;
-
 /* Its reply says whether tracing is on, and lists the user programs. */
 static bool run_command(struct st_gdb_engine *engine, const struct st_gdb_message *request,
-                        words *reply)
+                        struct st_gdb_reply *reply)
 {
     const char *folder = request->words.items[COMMAND_FOLDER].text;
     if (chdir(folder) != 0) {
@@ -295,43 +365,26 @@ static bool run_command(struct st_gdb_engine *engine, const struct st_gdb_messag
         st_vec_add(&argv, (char *)request->words.items[i].text);
     }
     st_vec_add(&argv, NULL);
-    if (!run_words(engine, st_gdb_number(request, COMMAND_HAS_COLOUR), (int)argv.count - 1,
-                   argv.items)) {
+    if (!run_words(engine, request, (int)argv.count - 1, argv.items)) {
         return false;
     }
 
-    st_vec_add(reply, engine->is_tracing ? "1" : "0");
-    ST_VEC_EACH (path, &engine->user_programs) {
-        st_vec_add(reply, *path);
+    st_gdb_reply_number(reply, engine->is_tracing);
+    ST_VEC_EACH (program, &engine->user_programs) {
+        st_vec_add(&reply->words, program->path);
     }
     return true;
 }
 
 /* False after a message. */
-static bool serve(struct st_gdb_engine *engine, const struct st_gdb_message *request, words *reply)
+static bool serve(struct st_gdb_engine *engine, const struct st_gdb_message *request,
+                  struct st_gdb_reply *reply)
 {
     struct st_error err;
-    struct st_slice name = request->words.count ? request->words.items[0] : st_slice_of("");
-    const char *path = NULL;
-    bool is_done = true;
-
-    if (st_slice_is(name, "hit")) {
-        is_done = st_gdb_hit(engine, st_gdb_number(request, 1), &err);
-    } else if (st_slice_is(name, "program")) {
-        is_done = st_gdb_program_of(engine, st_gdb_number(request, 1), &path, &err);
-        if (is_done && path) {
-            st_vec_add(reply, path);
-        }
-    } else if (st_slice_is(name, "target")) {
-        is_done = st_gdb_set_target(engine, request, &err);
-    } else if (st_slice_is(name, "ended")) {
-        st_gdb_end_target(engine);
-    } else if (st_slice_is(name, "command") && request->words.count > COMMAND_NAME) {
+    if (request->words.count > COMMAND_NAME && st_slice_is(request->words.items[0], "command")) {
         return run_command(engine, request, reply);
-    } else {
-        is_done = st_fail(&err, "the link to GDB: a request makes no sense");
     }
-
+    bool is_done = st_gdb_serve(engine, request, reply, &err);
     if (!is_done) {
         st_cli_say("%s", err.message);
     }
@@ -357,12 +410,15 @@ static bool run(struct st_cli *cli)
     ST_CLEANUP(st_gdb_engine_free)
     struct st_gdb_engine engine = {.link.fd = link, .symbolizer = cli->symbolizer};
     ST_CLEANUP(st_gdb_message_free) struct st_gdb_message request = {0};
-    ST_AUTO_FREE words reply = {0};
     while (st_gdb_receive(&engine.link, &request)) {
-        st_must(st_vec_resize(&reply, 1));
-        bool is_done = serve(&engine, &request, &reply);
-        reply.items[0] = is_done ? "done" : "failed";
-        st_gdb_send(&engine.link, reply.items, reply.count);
+        struct st_gdb_reply reply = {0};
+        st_arena_init(&reply.arena);
+        st_vec_add(&reply.words, "");
+        const char *outcome = serve(&engine, &request, &reply) ? "done" : "failed";
+        reply.words.items[0] = outcome;
+        st_gdb_send(&engine.link, reply.words.items, reply.words.count);
+        st_vec_free(&reply.words);
+        st_arena_free(&reply.arena);
     }
     cli->err = engine.link.broken;
     return !engine.link.is_broken || engine.link.broken.code == EPIPE;

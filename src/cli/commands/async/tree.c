@@ -1,5 +1,7 @@
 /* symtrail async tree */
 #include "cli/shared/async.h"
+#include "target/core/core.h"
+#include "tools/async/bare_core.h"
 #include "tools/async/process.h"
 
 struct async_tree_args {
@@ -14,7 +16,8 @@ static const struct st_option options[] = {
     {"pid", 0, "PID", "a running process, which is stopped while its futures are read",
      ST_NUMBER(pid, 1, INT32_MAX)},
     {"core", 0, "FILE", "a core file", ST_STRING(core), .is_input = true},
-    {"exe", 0, "FILE", "the program, if it has moved or runs stripped; or a program of the remote machine",
+    {"exe", 0, "FILE",
+     "the program, if it has moved or runs stripped; or a program of the remote machine",
      ST_LIST(async.exes, ST_MOST_TRACED_FILES)},
     {ST_GROUP(async, st_async_options)},
     {0},
@@ -35,9 +38,16 @@ static bool show_local(struct st_cli *cli, struct async_tree_args *args)
         }
     }
 
-    struct st_async_process *process = st_async_process_new(
+    struct st_target *target =
         args->core ? st_target_open_core(cli->symbolizer, args->core, exe, &cli->err)
-                   : st_target_open_process(cli->symbolizer, args->pid, NULL, &cli->err));
+                   : st_target_open_process(cli->symbolizer, args->pid, NULL, &cli->err);
+    if (target && target->core && st_core_is_bare(target->core)) {
+        bool ok = st_bare_core_snapshot(cli->symbolizer, target, exe, &async->request, &cli->err);
+        st_target_close(target);
+        return ok;
+    }
+
+    struct st_async_process *process = st_async_process_new(target);
     if (process && module) {
         st_async_process_use(process, module);
     }

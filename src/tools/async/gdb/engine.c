@@ -2,6 +2,9 @@
 
 #include "base/must.h"
 #include "base/scan.h"
+#include "tools/async/tracing/budget.h"
+
+#define LONGEST_LOG (8 * ST_MIB) /* the older half then goes */
 
 /* The words of the request "target". */
 enum {
@@ -11,6 +14,8 @@ enum {
     TARGET_PROGRAM,
     TARGET_ENTRY,
     TARGET_IS_LAUNCHED,
+    TARGET_IS_MACHINE,
+    TARGET_BREAKPOINTS, /* that tracing may set, or 0 for any number */
     TARGET_WORDS
 };
 
@@ -33,6 +38,7 @@ static void close_session(struct st_gdb_engine *engine)
     st_session_close(engine->session);
     engine->session = NULL;
     engine->was_traced = false;
+    st_buffer_free(&engine->log.lines);
 }
 
 static void close_files(struct st_gdb_engine *engine)
@@ -48,13 +54,27 @@ void st_gdb_engine_free(struct st_gdb_engine *engine)
     close_files(engine);
     free_whitelist(engine->whitelist);
     free(engine->root);
-    st_paths_free(&engine->user_programs);
+    ST_VEC_EACH (program, &engine->user_programs) {
+        free((char *)program->path);
+    }
+    st_vec_free(&engine->user_programs);
     st_script_link_free(&engine->link);
 }
 
 static const char *path_of(const struct st_gdb_engine *engine, size_t program)
 {
-    return program == 0 ? engine->program.text : engine->user_programs.items[program - 1];
+    return program == 0 ? engine->program.text : engine->user_programs.items[program - 1].path;
+}
+
+/* SIZE_MAX if no program has that path. */
+static size_t index_of(const struct st_gdb_engine *engine, const char *path)
+{
+    for (size_t i = 0; i <= engine->user_programs.count; i++) {
+        if (strcmp(path_of(engine, i), path) == 0) {
+            return i;
+        }
+    }
+    return SIZE_MAX;
 }
 
 /* Gives the tracer the first `count` programs. */
@@ -70,35 +90,57 @@ static bool open_programs(struct st_gdb_engine *engine, size_t count, struct st_
             return false;
         }
     }
-    engine->link.target.arch = st_arch_of_elf(tracer->programs.items[0].module->elf);
+
+    struct st_target *target = &engine->link.target;
+    target->arch = st_arch_of_elf(tracer->programs.items[0].module->elf);
+    target->has_physical_memory &= st_system_arch_of(target->arch) != NULL;
     return true;
 }
 
 bool st_gdb_read_functions(struct st_gdb_engine *engine, struct st_error *err)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i <= engine->user_programs.count; i++) {
-        ok = open_programs(engine, i + 1, err) &&
-             st_tracer_read_functions(&engine->tracer, &engine->tracer.programs.items[i], err);
+    struct st_tracer *tracer = &engine->tracer;
+    if (!open_programs(engine, engine->user_programs.count + 1, err)) {
+        return false;
     }
-    return ok;
+    ST_VEC_EACH (program, &tracer->programs) {
+        if (!st_tracer_read_functions(tracer, program, err) && err->code != ENODATA) {
+            return false;
+        }
+    }
+    return tracer->functions.count > 0;
 }
 
-static bool open_session(struct st_gdb_engine *engine, struct st_error *err)
+const struct st_functions *st_gdb_functions_of(const struct st_gdb_engine *engine, const char *path)
+{
+    size_t index = index_of(engine, path);
+    return index < engine->tracer.programs.count ? engine->tracer.programs.items[index].functions
+                                                 : NULL;
+}
+
+bool st_gdb_open_session(struct st_gdb_engine *engine, struct st_error *err)
 {
     if (engine->session || !open_programs(engine, 1, err)) {
         return engine->session;
     }
-    size_t count = engine->user_programs.count + 1;
-    ST_AUTO_FREE struct st_session_program *programs =
-        st_xnew_array(struct st_session_program, count);
-    for (size_t i = 0; i < count; i++) {
-        programs[i].path = path_of(engine, i);
-    }
+    const struct st_elf *elf = engine->tracer.programs.items[0].module->elf;
+    struct st_session_program first = {.path = engine->program.text};
     if (engine->entry_addr) {
-        programs[0].bias = engine->entry_addr - engine->tracer.programs.items[0].module->elf->entry;
+        first.has_bias = true;
+        first.bias = st_arch_code_addr(elf->arch, engine->entry_addr) -
+                     st_arch_code_addr(elf->arch, elf->entry);
     }
-    engine->session = st_session_open(&engine->tracer, &engine->link.target, programs, count, err);
+
+    ST_AUTO_FREE ST_VEC(struct st_session_program) programs = {0};
+    st_vec_add(&programs, first);
+    ST_VEC_EACH (program, &engine->user_programs) {
+        st_vec_add(&programs, *program);
+    }
+    engine->session =
+        st_session_open(&engine->tracer, &engine->link.target, programs.items, programs.count, err);
+    if (engine->session) {
+        st_async_log_follow(&engine->log, engine->tracer.instances);
+    }
     return engine->session;
 }
 
@@ -109,7 +151,8 @@ static bool arm(struct st_gdb_engine *engine, const struct st_whitelist *whiteli
     if (!engine->is_tracing || !engine->link.has_target || engine->kind == ST_GDB_CORE) {
         return true;
     }
-    if (!open_session(engine, err) || !st_session_trace(engine->session, whitelist, root, err)) {
+    if (!st_gdb_open_session(engine, err) ||
+        !st_session_trace(engine->session, whitelist, root, err)) {
         return false;
     }
     engine->was_traced = true;
@@ -143,6 +186,8 @@ bool st_gdb_set_target(struct st_gdb_engine *engine, const struct st_gdb_message
 
     close_files(engine);
     engine->kind = kind;
+    engine->is_machine = st_gdb_number(request, TARGET_IS_MACHINE);
+    engine->tracer.most_breakpoints = st_gdb_number(request, TARGET_BREAKPOINTS);
     engine->pid = (pid_t)st_gdb_number(request, TARGET_PID);
     engine->entry_addr = st_gdb_number(request, TARGET_ENTRY);
     st_path_format(&engine->program, "%s", words[TARGET_PROGRAM].text);
@@ -169,26 +214,43 @@ void st_gdb_end_target(struct st_gdb_engine *engine)
     engine->link.has_target = false;
 }
 
-bool st_gdb_add_program(struct st_gdb_engine *engine, const char *path, struct st_error *err)
+/* A program for another machine is refused now, and not at each later command. */
+static bool check_last(const struct st_gdb_engine *engine, struct st_error *err)
 {
+    const struct st_module *module = st_vec_last(&engine->tracer.programs)->module;
+    return st_arch_of_elf(module->elf) == engine->link.target.arch ||
+           st_fail(err, "%s: is for another machine than %s", module->path, engine->program.text);
+}
+
+bool st_gdb_add_program(struct st_gdb_engine *engine, char *text, struct st_error *err)
+{
+    struct st_session_program program;
     struct st_path full;
-    if (!realpath(path, full.text)) {
-        return st_fail_errno(err, "%s", path);
+    if (!st_session_parse_program(text, &program, err)) {
+        return false;
     }
-    for (size_t i = 0; i <= engine->user_programs.count; i++) {
-        if (strcmp(path_of(engine, i), full.text) == 0) {
-            return true;
-        }
+    if (!realpath(program.path, full.text)) {
+        return st_fail_errno(err, "%s", program.path);
+    }
+    size_t index = index_of(engine, full.text);
+    if (index != SIZE_MAX && (index == 0 || !(program.has_bias || program.has_satp))) {
+        return true;
     }
     if (engine->is_tracing) {
         return st_fail(err, "name the programs before tracing, or after 'async untrace'");
     }
 
     close_session(engine);
-    st_vec_add(&engine->user_programs, st_must(strdup(full.text)));
-    if (!st_gdb_read_functions(engine, err)) {
+    if (index != SIZE_MAX) {
+        program.path = path_of(engine, index);
+        engine->user_programs.items[index - 1] = program;
+        return true;
+    }
+    program.path = st_must(strdup(full.text));
+    st_vec_add(&engine->user_programs, program);
+    if (!open_programs(engine, engine->user_programs.count + 1, err) || !check_last(engine, err)) {
         close_files(engine);
-        free(engine->user_programs.items[--engine->user_programs.count]);
+        free((char *)engine->user_programs.items[--engine->user_programs.count].path);
         return false;
     }
     return true;
@@ -251,29 +313,31 @@ bool st_gdb_set_tracing(struct st_gdb_engine *engine, bool is_on, struct st_erro
     return engine->is_tracing;
 }
 
-static bool read_hart(struct st_gdb_engine *engine, uint64_t thread, struct st_hart *hart,
+bool st_gdb_read_hart(struct st_gdb_engine *engine, uint64_t thread, struct st_hart *hart,
                       struct st_error *err)
 {
-    return open_session(engine, err) && (st_target_read_hart(&engine->link.target, thread, hart) ||
-                                         st_fail(err, "GDB cannot read the thread's registers"));
+    return st_gdb_open_session(engine, err) &&
+           (st_target_read_hart(&engine->link.target, thread, hart) ||
+            st_fail(err, "GDB cannot read the thread's registers"));
+}
+
+static void shorten_log(struct st_buffer *lines)
+{
+    struct st_slice kept = st_buffer_slice(lines);
+    if (kept.length > LONGEST_LOG) {
+        st_scan_drop(&kept, LONGEST_LOG / 2);
+        st_scan_until(&kept, '\n');
+        memmove(lines->bytes.items, kept.text, kept.length);
+        lines->bytes.count = kept.length;
+    }
 }
 
 bool st_gdb_hit(struct st_gdb_engine *engine, uint64_t thread, struct st_error *err)
 {
     struct st_hart hart;
-    return read_hart(engine, thread, &hart, err) &&
+    shorten_log(&engine->log.lines);
+    return st_gdb_read_hart(engine, thread, &hart, err) &&
            st_session_hit(engine->session, &hart, err) != ST_HIT_FAILED;
-}
-
-bool st_gdb_program_of(struct st_gdb_engine *engine, uint64_t thread, const char **path,
-                       struct st_error *err)
-{
-    struct st_hart hart;
-    if (!read_hart(engine, thread, &hart, err)) {
-        return false;
-    }
-    *path = st_session_program_of(engine->session, &hart);
-    return true;
 }
 
 static struct st_target *open_target(struct st_gdb_engine *engine, struct st_error *err)
@@ -295,10 +359,11 @@ static struct st_target *open_target(struct st_gdb_engine *engine, struct st_err
 static bool snapshot_session(struct st_gdb_engine *engine, bool wants_locals,
                              struct st_async_tree *tree, struct st_error *err)
 {
-    if (!open_session(engine, err)) {
+    if (!st_gdb_open_session(engine, err)) {
         return false;
     }
     st_session_snapshot(engine->session, wants_locals, tree);
+    st_budget_report(&engine->tracer, tree);
     if (!engine->link.has_target) {
         tree->reason = "exit";
         return true;
@@ -314,16 +379,66 @@ bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_
                                   : st_fail(err, "the program is not running");
     }
 
-    if (!engine->process && !(engine->process = st_async_process_new(open_target(engine, err)))) {
-        return false;
+    if (engine->is_machine) {
+        return snapshot_session(engine, wants_locals, tree, err);
+    }
+
+    if (!engine->process) {
+        engine->process_target = open_target(engine, err);
+        if (!(engine->process = st_async_process_new(engine->process_target))) {
+            return false;
+        }
     }
     struct st_async_request request = {.wants_locals = wants_locals};
     if (!st_async_process_snapshot(engine->process, &request, tree, err)) {
-        return err->code == ENOSYS && snapshot_session(engine, wants_locals, tree, err);
+        engine->is_machine = err->code == ENOSYS;
+        return engine->is_machine && snapshot_session(engine, wants_locals, tree, err);
     }
     if (engine->was_traced) {
         st_tracer_annotate(&engine->tracer, 0, tree);
         st_instances_report(engine->tracer.instances, ST_HISTORY_BRIEF, tree);
+    }
+    return true;
+}
+
+static bool walk_machine(struct st_gdb_engine *engine, uint64_t thread, struct st_async_tree *tree,
+                         st_logical_frames *frames, struct st_error *err)
+{
+    struct st_hart hart;
+    struct st_session_stack stacks[2];
+    if (!st_gdb_read_hart(engine, thread, &hart, err)) {
+        return false;
+    }
+    size_t count = st_session_stacks(engine->session, &hart, stacks);
+    for (const struct st_session_stack *it = stacks; it < stacks + count; it++) {
+        st_backtrace_add_stack(frames, tree,
+                               &(struct st_physical_stack){&it->view, &it->registers, it->place});
+    }
+    if (stacks[0].is_user) {
+        st_backtrace_add_drivers(frames, tree, stacks[0].place);
+    }
+    return true;
+}
+
+bool st_gdb_backtrace(struct st_gdb_engine *engine, uint64_t thread, bool wants_locals,
+                      struct st_async_tree *tree, st_logical_frames *frames, struct st_error *err)
+{
+    if (!engine->link.has_target) {
+        return st_fail(err, "the program is not running");
+    }
+    if (!st_gdb_snapshot(engine, wants_locals, tree, err)) {
+        return false;
+    }
+    if (engine->is_machine) {
+        return walk_machine(engine, thread, tree, frames, err);
+    }
+
+    struct st_unwind_target view = st_target_unwind_view(engine->process_target);
+    ST_VEC_EACH (each, &engine->process_target->threads) {
+        if (each->tid == thread) {
+            st_backtrace_add_stack(frames, tree,
+                                   &(struct st_physical_stack){&view, &each->registers});
+        }
     }
     return true;
 }

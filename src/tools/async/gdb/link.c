@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "arch/arm/cortex_m.h"
 #include "base/must.h"
 #include "base/scan.h"
 
@@ -147,13 +148,14 @@ enum {
     HART_NAME,
     HART_PC,
     HART_PRIVILEGE,
-    HART_SATP,
+    HART_SATP, /* or a Cortex-M's psp */
     HART_DWARF_0
 };
 
 static const char *register_names(const struct st_arch *arch, struct st_buffer *names)
 {
-    st_put(names, arch && st_arch_is_riscv(arch) ? "pc priv satp" : "pc - -");
+    bool is_riscv = arch && st_arch_is_riscv(arch);
+    st_put(names, is_riscv ? "pc priv satp" : arch == &st_arch_arm ? "pc - psp" : "pc - -");
     for (size_t i = 0; arch && i < arch->register_count; i++) {
         st_put_char(names, ' ');
         st_put(names, arch->register_names[i]);
@@ -177,8 +179,13 @@ static bool read_hart(struct st_target *target, uint64_t id, struct st_hart *har
         .privilege = words[HART_PRIVILEGE].length > 0
                          ? (enum st_privilege)(st_gdb_number(answer, HART_PRIVILEGE) & 3)
                          : ST_PRIVILEGE_NONE,
-        .satp = st_gdb_number(answer, HART_SATP),
     };
+    if (target->arch != &st_arch_arm) {
+        hart->satp = st_gdb_number(answer, HART_SATP);
+    } else if (words[HART_SATP].length > 0) {
+        st_register_set(&hart->thread.registers, ST_ARM_PSP, st_gdb_number(answer, HART_SATP));
+    }
+    hart->thread.registers.mode = target->arch ? target->arch->mode_bit : 0;
     (void)snprintf(hart->thread.name, sizeof hart->thread.name, "%s", words[HART_NAME].text);
     for (unsigned i = 0; i < st_min(answer->words.count - HART_DWARF_0, ST_REGISTER_COUNT); i++) {
         if (words[HART_DWARF_0 + i].length > 0) {

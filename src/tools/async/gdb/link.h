@@ -11,7 +11,7 @@
 #include "target/target.h"
 
 /* Both sides must agree on it. It changes with any message. */
-#define ST_GDB_PROTOCOL "1"
+#define ST_GDB_PROTOCOL "2"
 
 struct st_gdb_message {
     ST_VEC(struct st_slice) words; /* a NUL follows each */

@@ -102,8 +102,17 @@ static void add_range(struct heap_scan *scan, struct st_address_range range)
     }
 }
 
-static void add_statics(struct heap_scan *scan, const struct st_rust_module *module)
+static void add_statics(struct heap_scan *scan, const struct st_memory *memory,
+                        const struct st_rust_module *module)
 {
+    ST_AUTO_FREE st_address_ranges pools = {0};
+    if (st_embassy_list_pools(memory, module, &pools)) {
+        ST_VEC_EACH (pool, &pools) {
+            add_range(scan, *pool);
+        }
+        return;
+    }
+
     const struct st_elf *elf = module->index->module->elf;
     for (size_t i = 0; i < elf->segment_count; i++) {
         const struct st_elf_segment *segment = &elf->segments[i];
@@ -135,7 +144,7 @@ void st_async_search(const struct st_snapshot_input *input, st_u64s *scan_hits)
         add_range(&scan, input->ranges[i]);
     }
     for (size_t i = 0; input->range_count == 0 && i < input->rust.module_count; i++) {
-        add_statics(&scan, &input->rust.modules[i]);
+        add_statics(&scan, &input->rust.memory, &input->rust.modules[i]);
     }
     st_value_reader_init(&scan.reader, input->rust);
     st_run_parallel(input->scan_jobs ?: 1, scan_chunks, &scan);

@@ -37,7 +37,10 @@ static uint32_t depth_of(struct st_async_log *log, const struct st_future_report
             log->path[i].function == report->parent && log->path[i].cid == report->parent_cid;
         depth = is_parent ? i + 1 : depth;
     }
-    depth = report->parent && depth == 0 ? report->depth : depth;
+    if (depth == 0 && (report->parent || report->function->kind == ST_FUNCTION_SYNC)) {
+        depth = (uint32_t)st_min(report->depth, log->last_depth + 1);
+    }
+    log->last_depth = depth;
     if (report->step == ST_STEP_POLL_BEGINS && depth < ST_DEEPEST_LOG) {
         log->path[depth] = (struct st_logged_poll){report->function, report->cid};
     }

@@ -14,6 +14,7 @@ struct st_async_log {
     /* The rest is private. */
     uint64_t count;
     uint64_t first_ns;
+    uint32_t last_depth;
     struct st_logged_poll {
         const struct st_function *function;
         uint64_t cid;
