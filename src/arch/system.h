@@ -37,6 +37,12 @@ struct st_code_listing {
     size_t pages_left;
 };
 
+/* The owner frees both lists. */
+struct st_kernel_instructions {
+    st_u64s trap_returns;
+    st_u64s fences; /* where the page tables have just been changed, or others chosen */
+};
+
 /* Whether a hart is in the assembly between user mode and the code above it. */
 enum st_trap_phase {
     ST_TRAP_NONE,
@@ -97,11 +103,13 @@ struct st_system_arch {
     /* False if the memory cannot be page tables. Some pages may have been added even so. */
     bool (*list_user_code)(struct st_page_tables tables, struct st_code_listing *listing);
 
-    /* The offset of the kernel's next return from a trap, from `offset` on; or the code's size. */
-    size_t (*next_trap_return)(const uint8_t *code, size_t size, size_t offset);
+    /* Appends the ELF addresses of the instructions in this code that only a kernel has.
+     * False when memory is out. */
+    bool (*find_kernel_instructions)(const uint8_t *code, size_t size, uint64_t elf_addr,
+                                     struct st_kernel_instructions *found);
 
-    /* For a hart at such an instruction: whether it goes to user mode, and to which address. */
-    bool (*resumes_user)(const struct st_trap_query *query, uint64_t *pc);
+    /* For a hart at a return from a trap: whether it goes to user mode. */
+    bool (*resumes_user)(const struct st_trap_query *query);
 
     /* Unless the result is ST_TRAP_NONE, replaces the hart's registers by what is known of the
      * user's. */

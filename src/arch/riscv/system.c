@@ -13,6 +13,10 @@
 #define STACK_ALIGNMENT 16
 #define ECALL 0x73
 #define SRET 0x10200073
+#define SFENCE 0x12000073 /* sfence.vma, with any two registers */
+#define SFENCE_MASK 0xfe007fff
+#define WRITE_SATP 0x18001073 /* csrrw, likewise */
+#define CSR_WRITE_MASK 0xfff0707f
 #define THREAD_POINTER 4
 
 enum {
@@ -243,22 +247,28 @@ static bool returns_to_user(struct st_call_scan *scan, uint64_t entry, uint64_t 
     return false;
 }
 
-static size_t next_trap_return(const uint8_t *code, size_t size, size_t offset)
+/* With address space identifiers, a kernel need not fence after it has written satp. */
+static bool find_kernel_instructions(const uint8_t *code, size_t size, uint64_t elf_addr,
+                                     struct st_kernel_instructions *found)
 {
-    for (; offset + sizeof(uint32_t) <= size; offset += st_rv_size(code[offset])) {
-        if (st_load32(code + offset, false) == SRET) {
-            return offset;
+    bool follows_switch = false;
+    for (size_t at = 0; at + sizeof(uint32_t) <= size; at += st_rv_size(code[at])) {
+        uint32_t bits = st_load32(code + at, false);
+        bool is_fence = (bits & SFENCE_MASK) == SFENCE || follows_switch;
+        if ((bits == SRET && !st_vec_push(&found->trap_returns, elf_addr + at)) ||
+            (is_fence && !st_vec_push(&found->fences, elf_addr + at))) {
+            return false;
         }
+        follows_switch = (bits & CSR_WRITE_MASK) == WRITE_SATP;
     }
-    return size;
+    return true;
 }
 
-static bool resumes_user(const struct st_trap_query *query, uint64_t *pc)
+static bool resumes_user(const struct st_trap_query *query)
 {
     uint64_t status;
     return query->read_register(query->context, supervisor.status, &status) &&
-           !(status & supervisor.previous_privilege) &&
-           query->read_register(query->context, supervisor.pc, pc);
+           !(status & supervisor.previous_privilege);
 }
 
 static int register_named(struct st_slice name)
@@ -326,7 +336,7 @@ const struct st_system_arch st_system_riscv32 = {
     .tables_of = st_rv_tables_of,
     .translate = st_rv_translate,
     .list_user_code = st_rv_list_user_code,
-    .next_trap_return = next_trap_return,
+    .find_kernel_instructions = find_kernel_instructions,
     .resumes_user = resumes_user,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,
@@ -342,7 +352,7 @@ const struct st_system_arch st_system_riscv64 = {
     .tables_of = st_rv_tables_of,
     .translate = st_rv_translate,
     .list_user_code = st_rv_list_user_code,
-    .next_trap_return = next_trap_return,
+    .find_kernel_instructions = find_kernel_instructions,
     .resumes_user = resumes_user,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,

@@ -23,6 +23,7 @@ struct st_session {
     bool is_tracing;
     bool was_traced;
     bool watches_loads;        /* even without tracing */
+    struct st_load_watch loads;
     struct st_map breakpoints; /* by runtime address: its kind, plus one */
 
     /* For st_session_stacks. */
@@ -157,6 +158,7 @@ void st_session_close(struct st_session *session)
         st_tracer_end_run(session->tracer);
         st_guest_free(&session->guest);
         st_map_free(&session->breakpoints);
+        st_load_watch_free(&session->loads);
         free(session);
     }
 }
@@ -199,14 +201,21 @@ static bool watches_entry(const struct st_session *session, struct st_guest_imag
            st_image_has_code(image, traced->module->elf->entry + image.bias);
 }
 
+static bool is_watching(const struct st_session *session)
+{
+    return (session->is_tracing || session->watches_loads) && st_guest_has_loads(&session->guest);
+}
+
 /* Sets those that do not change while the plan grows. */
 static bool arm_image(struct st_session *session, const struct st_map *present,
                       struct st_guest_image image)
 {
     const struct st_traced_program *traced = image.program->traced;
     bool ok = true;
-    if ((session->is_tracing || session->watches_loads) && st_guest_has_loads(&session->guest)) {
-        ST_VEC_EACH (elf_addr, &image.program->trap_returns) {
+    if (is_watching(session)) {
+        ST_AUTO_FREE st_u64s watched = {0};
+        st_load_watch_breakpoints(&session->loads, image.program, &watched);
+        ST_VEC_EACH (elf_addr, &watched) {
             ok = ok && want_breakpoint(session, present, image, *elf_addr);
         }
     }
@@ -264,6 +273,13 @@ static bool rearm(struct st_session *session, struct st_error *err)
     return ok || fail_to(session, "change its breakpoints", err);
 }
 
+static void restart_watch(struct st_session *session)
+{
+    if (is_watching(session)) {
+        st_load_watch_start(&session->loads, &session->guest);
+    }
+}
+
 bool st_session_trace(struct st_session *session, const struct st_whitelist *whitelist,
                       const char *root, struct st_error *err)
 {
@@ -289,6 +305,7 @@ bool st_session_trace(struct st_session *session, const struct st_whitelist *whi
         st_instances_note_gap(tracer->instances);
     }
     session->is_tracing = session->was_traced = true;
+    restart_watch(session);
     return rearm(session, err);
 }
 
@@ -302,6 +319,9 @@ bool st_session_watch_loads(struct st_session *session, bool is_on, struct st_er
 {
     bool has_changed = is_on != session->watches_loads;
     session->watches_loads = is_on;
+    if (has_changed) {
+        restart_watch(session);
+    }
     return !has_changed || rearm(session, err);
 }
 
@@ -365,16 +385,6 @@ static void deliver_hit(struct st_session *session, struct st_guest_image image,
     find_kernel_task(session, space, hart);
 }
 
-static bool is_trap_return(struct st_guest_image image, uint64_t runtime_addr)
-{
-    ST_VEC_EACH (elf_addr, &image.program->trap_returns) {
-        if (*elf_addr + image.bias == runtime_addr) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The target has run since the last call, so nothing that was read from it is kept. */
 static struct st_guest_image locate(struct st_session *session, const struct st_hart *hart,
                                     struct st_guest_space **space)
@@ -396,14 +406,9 @@ enum st_hit st_session_hit(struct st_session *session, const struct st_hart *har
         deliver_hit(session, image, space, hart);
     }
 
-    /* A kernel that we do not recognise, since it has patched itself, still loads programs. */
-    EACH_PROGRAM (program, session) {
-        struct st_guest_image kernel = {program, program == image.program ? image.bias
-                                                                          : program->given.bias};
-        if (hart->privilege == ST_PRIVILEGE_SUPERVISOR && is_trap_return(kernel, pc) &&
-            st_guest_has_loads(&session->guest)) {
-            st_guest_note_trap_return(&session->guest, hart);
-        }
+    if (is_watching(session) && st_load_watch_hit(&session->loads, &session->guest, hart) &&
+        !rearm(session, err)) {
+        return ST_HIT_FAILED;
     }
     if (!arm_new(session, &(struct st_map){0})) {
         fail_to(session, "change its breakpoints", err);
@@ -553,7 +558,7 @@ static void warn_of_absence(const struct st_session *session, const struct st_gu
                 "%s was not seen in the target's memory; the code at 0x%" PRIx64
                 " is of another program, or of another build of it",
                 path, program->difference);
-    } else if (program->trap_returns.count > 0 && pc && session->guest.kernel.images.count == 0) {
+    } else if (st_guest_elf_is_kernel(program) && pc && session->guest.kernel.images.count == 0) {
         st_warn(session->warner,
                 "%s was not seen in the target's memory; it is linked at 0x%" PRIx64
                 ", but the target's kernel runs at 0x%" PRIx64,

@@ -76,6 +76,13 @@ static bool is_blank(const char *bytes, size_t size)
            ((bytes[0] == 0 || bytes[0] == '\xff') && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
+bool st_page_is_blank(const struct st_view *view, uint64_t page_addr)
+{
+    char seen[LARGEST_PIECE];
+    return st_view_read(view, page_addr, seen, sizeof seen) == ST_MEMORY_READ &&
+           is_blank(seen, sizeof seen);
+}
+
 static enum st_code_match compare_piece(struct st_guest_image image, const struct st_view *view,
                                         uint64_t runtime_addr, size_t most, uint64_t *difference)
 {

@@ -25,6 +25,9 @@ enum st_code_match st_image_compare_signatures(struct st_guest_image image,
 /* Whether most of a few samples of its code are the same. */
 bool st_image_is_similar(struct st_guest_image image, const struct st_view *view);
 
+/* Whether a page begins as one does that nothing was written to. */
+bool st_page_is_blank(const struct st_view *view, uint64_t page_addr);
+
 /* Appends each bias with which a page of the program's code would begin as this page does. */
 void st_guess_biases(struct st_guest_elf *program, const struct st_view *view, uint64_t page_addr,
                      st_u64s *biases);

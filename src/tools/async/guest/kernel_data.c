@@ -93,7 +93,7 @@ void st_add_owned_tasks(struct st_guest *guest, struct st_kernel_data *data,
         }
     }
     ST_VEC_EACH (image, &guest->kernel.images) {
-        if (!image->program->index && image->program->trap_returns.count > 0) {
+        if (!image->program->index && st_guest_elf_is_kernel(image->program)) {
             st_search_process_table(guest, data->search, *image, &found);
         }
     }

@@ -67,17 +67,6 @@ static bool read_sections(struct st_guest_elf *program, struct st_error *err)
                        : "has no section headers; name the program as it was before stripping");
 }
 
-static void find_trap_returns(struct st_guest_elf *program, const struct st_system_arch *system)
-{
-    ST_VEC_EACH (section, &program->sections) {
-        size_t size = section->is_code ? section->size : 0;
-        for (size_t at = system->next_trap_return(section->bytes, size, 0); at < size;
-             at = system->next_trap_return(section->bytes, size, at + sizeof(uint32_t))) {
-            st_vec_add(&program->trap_returns, section->elf_addr + at);
-        }
-    }
-}
-
 bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
 {
     const struct st_session_program *given = &program->given;
@@ -91,8 +80,10 @@ bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err)
     }
 
     const struct st_system_arch *system = st_system_arch_of(st_arch_of_elf(elf));
-    if (system) {
-        find_trap_returns(program, system);
+    ST_VEC_EACH (section, &program->sections) {
+        st_must(!system || !section->is_code ||
+                system->find_kernel_instructions(section->bytes, section->size, section->elf_addr,
+                                                 &program->kernel_code));
     }
     program->is_movable = system && elf->type == ET_DYN && !given->has_bias && !given->bias;
     program->is_library =
@@ -109,7 +100,8 @@ void st_guest_elf_free(struct st_guest_elf *program)
     st_vec_free(&program->sections);
     st_vec_free(&program->placements);
     st_vec_free(&program->signatures);
-    st_vec_free(&program->trap_returns);
+    st_vec_free(&program->kernel_code.trap_returns);
+    st_vec_free(&program->kernel_code.fences);
 }
 
 bool st_guest_elf_is_rust(const struct st_guest_elf *program)

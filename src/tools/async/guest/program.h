@@ -54,8 +54,7 @@ struct st_guest_elf {
     /* The ELF addresses of bytes that together tell it from every program that it overlaps. */
     st_u64s signatures;
 
-    /* The ELF addresses of its returns from traps, which only a kernel has. */
-    st_u64s trap_returns;
+    struct st_kernel_instructions kernel_code;
 
     bool was_found;
     enum st_mismatch mismatch; /* with an address space that held no program, */
@@ -66,6 +65,11 @@ struct st_guest_elf {
 /* Set the first two members before, and zero the rest. */
 bool st_guest_elf_read(struct st_guest_elf *program, struct st_error *err);
 void st_guest_elf_free(struct st_guest_elf *program);
+
+ST_INLINE bool st_guest_elf_is_kernel(const struct st_guest_elf *program)
+{
+    return program->kernel_code.trap_returns.count > 0;
+}
 
 /* Whether rustc has made it, by what is left in a file that has no debug data. */
 bool st_guest_elf_is_rust(const struct st_guest_elf *program);

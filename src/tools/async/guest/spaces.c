@@ -28,19 +28,12 @@ void st_guest_free(struct st_guest *guest)
     ST_VEC_EACH (space, &guest->users) {
         st_vec_free(&(*space)->images);
     }
-    const struct st_map *code = &guest->known_code;
-    for (size_t i = 0; code->entries && i <= code->mask; i++) {
-        if (code->entries[i].value) {
-            st_map_free((struct st_map *)(uintptr_t)code->entries[i].value);
-        }
-    }
 
     st_vec_free(&guest->kernel.images);
     st_vec_free(&guest->users);
     st_vec_free(&guest->polls);
     st_vec_free(&guest->served);
     st_map_free(&guest->by_root);
-    st_map_free(&guest->known_code);
     st_map_free(&guest->leads);
     st_dict_free(&guest->enters_user_mode);
     st_guest_memory_free(&guest->memory);
@@ -180,7 +173,7 @@ static void note_difference(struct st_guest *guest, const struct st_view *view,
     if (program->was_found || program->mismatch == ST_MISMATCH_OTHER_BUILD) {
         return;
     }
-    bool is_kernel = !view->is_user && (program->trap_returns.count || guest->program_count == 1);
+    bool is_kernel = !view->is_user && (st_guest_elf_is_kernel(program) || guest->program_count == 1);
     program->mismatch = is_kernel || st_image_is_similar(candidate->image, view)
                             ? ST_MISMATCH_OTHER_BUILD
                             : ST_MISMATCH_OTHER_CODE;

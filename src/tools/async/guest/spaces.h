@@ -66,9 +66,6 @@ struct st_guest {
     struct st_arena arena;
     uint64_t unknown_kernel_pc; /* where a hart was above user mode in none of the programs, or 0 */
 
-    /* For loads.h. By root table: a struct st_map of the code pages that it had last. */
-    struct st_map known_code;
-
     /* These are for snapshot.h. */
     ST_VEC(struct st_served_thread) served;
     bool has_process_table; /* processes were found that no future owns */
