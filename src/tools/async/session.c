@@ -22,7 +22,7 @@ struct st_session {
     const struct st_warner *warner;
     bool is_tracing;
     bool was_traced;
-    bool watches_loads;        /* even without tracing */
+    bool watches_loads; /* even without tracing */
     struct st_load_watch loads;
     struct st_map breakpoints; /* by runtime address: its kind, plus one */
 

@@ -141,20 +141,20 @@ static void note_future(struct data_scan *scan, struct scan_item *item)
 /* False if the value is no set of registers. */
 static bool note_registers(struct data_scan *scan, const struct scan_item *item)
 {
-    enum st_register_set set = st_register_set_of(scan->guest, item->value.type);
-    if (set == ST_SET_CONTEXT) {
+    enum st_register_group set = st_register_group_of(scan->guest, item->value.type);
+    if (set == ST_GROUP_CONTEXT) {
         struct st_saved_context context = {
             .registers = st_read_saved_context(scan->guest, scan->reader, item->value),
             .owner = owner_of(item),
         };
         st_vec_add(&scan->found->contexts, context);
-    } else if (set == ST_SET_TRAP_FRAME && !item->is_in_future) {
+    } else if (set == ST_GROUP_TRAP_FRAME && !item->is_in_future) {
         /* The registers are often a struct of their own, in the one that is boxed. */
         bool fills_object = item->object.type->size < 2 * item->value.type->size;
         st_vec_add(&scan->found->processes,
                    fills_object && item->holder.type ? item->holder : item->object);
     }
-    return set != ST_SET_NONE;
+    return set != ST_GROUP_NONE;
 }
 
 static void visit(struct data_scan *scan, struct scan_item item)

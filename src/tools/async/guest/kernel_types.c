@@ -61,17 +61,17 @@ static struct register_offsets find_registers(const struct st_guest *guest,
     return offsets;
 }
 
-enum st_register_set st_register_set_of(const struct st_guest *guest, struct st_rust_type *type)
+enum st_register_group st_register_group_of(const struct st_guest *guest, struct st_rust_type *type)
 {
     const struct st_arch *arch = guest->memory.arch;
     uint32_t known = find_registers(guest, type).known;
     uint32_t needed = 1U << arch->link | 1U << arch->sp;
     if (__builtin_popcount(known) >= FEWEST_IN_FRAME) {
-        return ST_SET_TRAP_FRAME;
+        return ST_GROUP_TRAP_FRAME;
     }
     bool is_context = (known & needed) == needed &&
                       __builtin_popcount(known & arch->preserved) >= FEWEST_PRESERVED;
-    return is_context ? ST_SET_CONTEXT : ST_SET_NONE;
+    return is_context ? ST_GROUP_CONTEXT : ST_GROUP_NONE;
 }
 
 struct st_registers st_read_saved_context(const struct st_guest *guest,
@@ -141,7 +141,7 @@ bool st_kernel_type_leads_on(struct st_guest *guest, struct st_rust_type *type)
         struct st_rust_type *part = walk.queue.items[i];
         known = st_map_get(&guest->leads, (uintptr_t)part);
         if (known == LEADS_ON || (part->reach & ST_REACHES_ROOT) ||
-            (!known && st_register_set_of(guest, part) != ST_SET_NONE)) {
+            (!known && st_register_group_of(guest, part) != ST_GROUP_NONE)) {
             return st_must(st_map_put(&guest->leads, (uintptr_t)type, LEADS_ON));
         }
         if (!known) {

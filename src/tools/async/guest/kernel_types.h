@@ -4,14 +4,15 @@
 #include "rust/values.h"
 #include "tools/async/guest/spaces.h"
 
-enum st_register_set {
-    ST_SET_NONE,
-    ST_SET_CONTEXT,    /* the return address, the stack pointer, and what a callee preserves */
-    ST_SET_TRAP_FRAME, /* all general registers */
+enum st_register_group {
+    ST_GROUP_NONE,
+    ST_GROUP_CONTEXT,    /* the return address, the stack pointer, and what a callee preserves */
+    ST_GROUP_TRAP_FRAME, /* all general registers */
 };
 
 /* It goes by members that have the names of registers, alone or as arrays such as `s` and `x`. */
-enum st_register_set st_register_set_of(const struct st_guest *guest, struct st_rust_type *type);
+enum st_register_group st_register_group_of(const struct st_guest *guest,
+                                            struct st_rust_type *type);
 
 /* The pc is the return address. */
 struct st_registers st_read_saved_context(const struct st_guest *guest,

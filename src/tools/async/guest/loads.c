@@ -47,7 +47,7 @@ static void look_at_space(struct st_load_watch *watch, struct st_guest *guest,
 {
     struct st_view view = {&guest->memory, st_guest_tables(&guest->memory, hart->satp),
                            .is_user = true};
-    ST_AUTO_FREE st_code_pages pages = {0};
+    ST_AUTO_FREE st_executable_pages pages = {0};
     st_guest_list_user_code(&guest->memory, view.tables, &pages);
 
     struct st_known_code *known = known_code(watch, view.tables.root);
@@ -126,7 +126,8 @@ bool st_load_watch_hit(struct st_load_watch *watch, struct st_guest *guest,
 {
     bool was_waiting = watch->waiting_count > 0;
     uint64_t pc = hart->thread.registers.pc;
-    for (size_t i = 0; i < guest->program_count && hart->privilege == ST_PRIVILEGE_SUPERVISOR; i++) {
+    for (size_t i = 0; i < guest->program_count && hart->privilege == ST_PRIVILEGE_SUPERVISOR;
+         i++) {
         const struct st_guest_elf *program = &guest->programs[i];
         if (has_addr(program, &program->kernel_code.trap_returns, pc)) {
             take_return(watch, guest, hart);

@@ -1,10 +1,10 @@
 /*
  * Finding a position-independent program before its first instruction runs.
  *
- * Whoever maps its code, the kernel or a dynamic loader by a system call, the kernel then fences its
- * page tables. So we stop there, and look at the pages of code that are new. If one is still blank,
- * we look again when the hart returns to user mode. To stop at every such return would starve a
- * guest that has a fast timer, since QEMU translates its code anew after each stop.
+ * Whoever maps its code, the kernel or a dynamic loader by a system call, the kernel then fences
+ * its page tables. So we stop there, and look at the pages of code that are new. If one is still
+ * blank, we look again when the hart returns to user mode. To stop at every such return would
+ * starve a guest that has a fast timer, since QEMU translates its code anew after each stop.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 /* The pages of code that a process had when we last looked. */
 struct st_known_code {
-    struct st_map pages; /* by runtime address: the physical address plus one */
+    struct st_map pages;   /* by runtime address: the physical address plus one */
     unsigned returns_left; /* to the kernel, for which we wait for blank ones to be filled */
 };
 

@@ -143,12 +143,12 @@ bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
 
 static void add_page(void *context, uint64_t runtime_addr, uint64_t physical_addr)
 {
-    st_code_pages *pages = context;
-    st_vec_add(pages, (struct st_code_page){runtime_addr, physical_addr});
+    st_executable_pages *pages = context;
+    st_vec_add(pages, (struct st_executable_page){runtime_addr, physical_addr});
 }
 
 void st_guest_list_user_code(struct st_guest_memory *memory, struct st_page_tables tables,
-                             st_code_pages *pages)
+                             st_executable_pages *pages)
 {
     struct st_code_listing listing = {
         .read = read_physical,

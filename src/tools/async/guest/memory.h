@@ -63,16 +63,16 @@ struct st_view st_view_in_bulk(struct st_view view);
 bool st_view_translate(const struct st_view *view, uint64_t runtime_addr,
                        struct st_translation *translation);
 
-struct st_code_page {
+struct st_executable_page {
     uint64_t runtime_addr;
     uint64_t physical_addr;
 };
 
-typedef ST_VEC(struct st_code_page) st_code_pages;
+typedef ST_VEC(struct st_executable_page) st_executable_pages;
 
 /* Replaces the list by what user mode may execute. It is empty unless these are page tables. */
 void st_guest_list_user_code(struct st_guest_memory *memory, struct st_page_tables tables,
-                             st_code_pages *pages);
+                             st_executable_pages *pages);
 
 /* A walk of tables never reads a device, which could change it. */
 enum st_memory_status st_view_read(const struct st_view *view, uint64_t runtime_addr, void *to,

@@ -31,7 +31,7 @@ struct st_process_search {
     uint8_t levels;        /* of the tables that the harts use, or 0 if none uses any */
     struct st_map roots;   /* physical page: what levels_at says of it, plus one */
     struct st_map futures; /* the address of a root of the tree: its index plus one */
-    st_code_pages pages;
+    st_executable_pages pages;
 
     /* For one search. */
     work_items here; /* at the present distance */

@@ -173,7 +173,8 @@ static void note_difference(struct st_guest *guest, const struct st_view *view,
     if (program->was_found || program->mismatch == ST_MISMATCH_OTHER_BUILD) {
         return;
     }
-    bool is_kernel = !view->is_user && (st_guest_elf_is_kernel(program) || guest->program_count == 1);
+    bool is_kernel =
+        !view->is_user && (st_guest_elf_is_kernel(program) || guest->program_count == 1);
     program->mismatch = is_kernel || st_image_is_similar(candidate->image, view)
                             ? ST_MISMATCH_OTHER_BUILD
                             : ST_MISMATCH_OTHER_CODE;
@@ -212,7 +213,7 @@ static void add_matching(struct st_guest *guest, const struct st_view *view,
 }
 
 void st_guest_search_pages(struct st_guest *guest, const struct st_view *view,
-                           const st_code_pages *pages)
+                           const st_executable_pages *pages)
 {
     ST_AUTO_FREE image_candidates candidates = {0};
     ST_AUTO_FREE st_u64s biases = {0};
@@ -250,9 +251,9 @@ static void add_fixed(struct st_guest *guest, const struct st_view *view, const 
 
 static void search_at(struct st_guest *guest, const struct st_view *view, uint64_t pc)
 {
-    struct st_code_page page = {.runtime_addr = pc - pc % ST_GUEST_PAGE};
+    struct st_executable_page page = {.runtime_addr = pc - pc % ST_GUEST_PAGE};
     if (!st_guest_image_at(known_space(guest, view), pc).program) {
-        st_guest_search_pages(guest, view, &(st_code_pages){&page, 1, 1});
+        st_guest_search_pages(guest, view, &(st_executable_pages){&page, 1, 1});
     }
 }
 
@@ -388,7 +389,7 @@ static bool lacks_movable(const struct st_guest *guest, const struct st_guest_sp
 
 static void search_unknown_pages(struct st_guest *guest, const struct st_view *view)
 {
-    ST_AUTO_FREE st_code_pages pages = {0};
+    ST_AUTO_FREE st_executable_pages pages = {0};
     const struct st_guest_space *space = known_space(guest, view);
     size_t kept = 0;
     st_guest_list_user_code(&guest->memory, view->tables, &pages);

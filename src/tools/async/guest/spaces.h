@@ -103,7 +103,7 @@ void st_guest_restart_process(struct st_guest *guest, struct st_guest_space *spa
 
 /* Adds the position-independent programs that have code in these pages of the view. */
 void st_guest_search_pages(struct st_guest *guest, const struct st_view *view,
-                           const st_code_pages *pages);
+                           const st_executable_pages *pages);
 
 /* Checks which programs a user's view holds now. NULL if none. */
 struct st_guest_space *st_guest_scan_user(struct st_guest *guest, const struct st_view *view);
