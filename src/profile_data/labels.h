@@ -8,6 +8,9 @@
 
 #include "profile_data/profile.h"
 
+/* How the name of a frame begins that stands for an .await, below the function that has it. */
+#define ST_AWAIT_PREFIX "await at "
+
 /* What is known of a frame, or of the command at the root of a stack. */
 struct st_shown_frame {
     struct st_slice name;   /* never empty: "[libc.so.6]" or "[unknown]" if need be */

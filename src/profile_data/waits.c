@@ -149,6 +149,22 @@ static size_t find_frame(const struct wait_tally *tally, enum frame_owner owner)
     return index;
 }
 
+/* "serve at main.rs:12, awaiting Mutex::lock". False if the stack has no .await of the user's. */
+static bool put_await(struct wait_tally *tally, uint32_t call)
+{
+    st_labels_of_stack(&tally->labels, tally->profile, call, &tally->path);
+    for (size_t index = 1; index + 1 < tally->path.count; index++) {
+        const char *name = st_label_text(&tally->labels, tally->path.items[index]).text + 1;
+        if (st_slice_starts(st_slice_of(name), ST_AWAIT_PREFIX)) {
+            put_frame(tally, index + 1, true);
+            st_put(&tally->text, ", awaiting ");
+            put_frame(tally, index - 1, false);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* "serve at main.c:12, in pthread_mutex_lock": the user's innermost frame, and what it called. */
 static void put_place(struct wait_tally *tally, uint32_t call)
 {
@@ -192,6 +208,8 @@ static uint32_t add_wait(struct wait_tally *tally, struct st_profile_stack stack
 {
     if (stack.state == ST_STATE_RUNNABLE) {
         st_put(&tally->text, "for a processor");
+    } else if (stack.state == ST_STATE_SUSPENDED && put_await(tally, stack.call)) {
+        st_put(&tally->text, " (async tasks)");
     } else {
         put_place(tally, stack.call);
         st_put(&tally->text, stack.state == ST_STATE_SUSPENDED ? " (async tasks)" : "");

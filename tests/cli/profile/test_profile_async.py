@@ -71,6 +71,17 @@ def test_a_command_is_sampled_once_a_script_has_started_it(tmp_path):
     assert count(stacks, r"timed::client;await at .*JoinHandle;\[suspended\]") > 0
 
 
+def test_the_summary_of_the_readmes_example_names_its_lock():
+    need("cargo")
+    need_backend("perf")
+    for seconds in (1, 4, 16):
+        flags = ["--async", "--wall", "-d", seconds]
+        text = symtrail("profile", *flags, "--", cargo_program("shop")).stdout
+        if re.search(r"shop::reserve at shop.rs:\d+, awaiting tokio::sync::mutex::Mutex::lock", text):
+            return
+    pytest.fail(text)
+
+
 def test_a_program_without_futures_keeps_its_stacks():
     need_backend("perf")
     stacks, said = folded("--async", "--wall", "--", "sleep", "0.3")
@@ -80,7 +91,7 @@ def test_a_program_without_futures_keeps_its_stacks():
 
 
 def test_limited_debug_data_gives_no_false_executor():
-    stacks, said, _ = profile_requests("limited", 1)
+    stacks, _, _ = profile_requests("limited", 1)
     assert count(stacks, "timed::checksum") > 0
     assert count(stacks, r"\[executor\].*checksum") == 0
 

@@ -6,7 +6,7 @@
 #include "tools/async/profile/fold.h"
 
 #include "base/path.h"
-#include "rust/names.h"
+#include "profile_data/labels.h"
 #include "rust/origin.h"
 #include "rust/scopes.h"
 
@@ -184,7 +184,7 @@ uint32_t st_add_future_call(struct st_profile *profile, uint32_t caller, const c
     }
 
     ST_CLEANUP(st_buffer_free) struct st_buffer label = {0};
-    st_put_format(&label, "await at %s:%u", st_base_name(st_slice_of(file)).text, line);
+    st_put_format(&label, ST_AWAIT_PREFIX "%s:%u", st_base_name(st_slice_of(file)).text, line);
     return st_profile_add_call(
         profile, call,
         st_profile_add_named_location(profile, st_must(st_buffer_string(&label)), file, line));
