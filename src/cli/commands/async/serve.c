@@ -51,7 +51,7 @@ static bool run_tree(struct gdb_call *call)
 
 static bool run_backtrace(struct gdb_call *call)
 {
-    ST_AUTO_FREE st_logical_frames frames = {0};
+    ST_AUTO_FREE st_backtrace_frames frames = {0};
     struct st_async_tree tree;
     st_async_tree_init(&tree);
     bool is_done = st_gdb_backtrace(call->engine, call->thread, call->wants_locals, &tree, &frames,

@@ -35,7 +35,7 @@ static void list_running(const struct st_async_tree *tree, const char *place, no
 
 /* NULL unless just one fits. It is taken from the list. */
 static const struct st_async_node *take_node(node_list *running,
-                                             const struct st_logical_frame *frame, uint64_t sp)
+                                             const struct st_backtrace_frame *frame, uint64_t sp)
 {
     const struct st_async_node **found = NULL;
     ST_VEC_EACH (entry, running) {
@@ -69,7 +69,7 @@ static const char *name_of(struct st_async_tree *tree, const char *function, uin
 }
 
 /* One machine frame has a logical one for each call that is inlined there. */
-static void add_calls(st_logical_frames *frames, struct st_async_tree *tree, node_list *running,
+static void add_calls(st_backtrace_frames *frames, struct st_async_tree *tree, node_list *running,
                       const struct st_unwind_target *view, const struct st_frame *machine)
 {
     uint64_t lookup_pc = st_frame_lookup_pc(machine);
@@ -81,7 +81,7 @@ static void add_calls(st_logical_frames *frames, struct st_async_tree *tree, nod
     }
 
     for (const struct symtrail_frame *call = &result.frame; call; call = call->caller) {
-        struct st_logical_frame frame = {
+        struct st_backtrace_frame frame = {
             .file = call->file,
             .line = call->line,
             .pc = machine->registers.pc,
@@ -96,7 +96,7 @@ static void add_calls(st_logical_frames *frames, struct st_async_tree *tree, nod
     }
 }
 
-void st_backtrace_add_stack(st_logical_frames *frames, struct st_async_tree *tree,
+void st_backtrace_add_stack(st_backtrace_frames *frames, struct st_async_tree *tree,
                             const struct st_physical_stack *stack)
 {
     ST_AUTO_FREE node_list running = {0};
@@ -126,7 +126,7 @@ static const struct st_async_node *parent_of(const struct st_async_node *node)
     return depth > 0 ? node : NULL;
 }
 
-static const struct st_async_node *driver_of(const st_logical_frames *frames,
+static const struct st_async_node *driver_of(const st_backtrace_frames *frames,
                                              const struct st_async_tree *tree, const char *place)
 {
     for (size_t i = frames->count; i-- > 0;) {
@@ -148,12 +148,12 @@ static const struct st_async_node *driver_of(const st_logical_frames *frames,
     return driver;
 }
 
-void st_backtrace_add_drivers(st_logical_frames *frames, const struct st_async_tree *tree,
+void st_backtrace_add_drivers(st_backtrace_frames *frames, const struct st_async_tree *tree,
                               const char *place)
 {
     for (const struct st_async_node *node = driver_of(frames, tree, place); node;
          node = parent_of(node)) {
-        struct st_logical_frame frame = {
+        struct st_backtrace_frame frame = {
             .name = node->name,
             .file = node->file,
             .line = node->line,
@@ -165,7 +165,7 @@ void st_backtrace_add_drivers(st_logical_frames *frames, const struct st_async_t
     }
 }
 
-static bool is_async(const struct st_logical_frame *frame)
+static bool is_async(const struct st_backtrace_frame *frame)
 {
     return frame->node && frame->node->kind == ST_NODE_ASYNC;
 }
@@ -183,7 +183,7 @@ static void put_locals(struct st_json *json, const struct st_async_node *node)
     st_json_end_array(json);
 }
 
-static void put_json(const st_logical_frames *frames, struct st_buffer *out)
+static void put_json(const st_backtrace_frames *frames, struct st_buffer *out)
 {
     struct st_json json = st_json_into(out);
     st_json_object(&json, NULL);
@@ -211,7 +211,7 @@ static void put_json(const st_logical_frames *frames, struct st_buffer *out)
     st_json_end_line(&json);
 }
 
-static void put_line(const struct st_logical_frame *frame, struct st_slice folder,
+static void put_line(const struct st_backtrace_frame *frame, struct st_slice folder,
                      struct st_buffer *line)
 {
     if (is_async(frame) && frame->node->cid) {
@@ -226,7 +226,7 @@ static void put_line(const struct st_logical_frame *frame, struct st_slice folde
     }
 }
 
-static void put_text(const st_logical_frames *frames, struct st_buffer *out)
+static void put_text(const st_backtrace_frames *frames, struct st_buffer *out)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer line = {0};
     struct st_path folder;
@@ -254,7 +254,7 @@ static void put_text(const st_logical_frames *frames, struct st_buffer *out)
     }
 }
 
-void st_backtrace_put(const st_logical_frames *frames, bool as_json, struct st_buffer *out)
+void st_backtrace_put(const st_backtrace_frames *frames, bool as_json, struct st_buffer *out)
 {
     (as_json ? put_json : put_text)(frames, out);
 }

@@ -7,7 +7,7 @@
 #include "tools/async/tree.h"
 #include "unwind/unwind.h"
 
-struct st_logical_frame {
+struct st_backtrace_frame {
     const char *name;
     const char *file; /* or NULL */
     uint32_t line;
@@ -18,7 +18,7 @@ struct st_logical_frame {
 };
 
 /* Innermost first. They last as long as the tree. */
-typedef ST_VEC(struct st_logical_frame) st_logical_frames;
+typedef ST_VEC(struct st_backtrace_frame) st_backtrace_frames;
 
 struct st_physical_stack {
     const struct st_unwind_target *view;
@@ -27,11 +27,11 @@ struct st_physical_stack {
 };
 
 /* Appends the frames of a stack. The tree must be of the same stop. */
-void st_backtrace_add_stack(st_logical_frames *frames, struct st_async_tree *tree,
+void st_backtrace_add_stack(st_backtrace_frames *frames, struct st_async_tree *tree,
                             const struct st_physical_stack *stack);
 
 /* Appends the kernel's futures that run the user's thread with this place, if there is only one. */
-void st_backtrace_add_drivers(st_logical_frames *frames, const struct st_async_tree *tree,
+void st_backtrace_add_drivers(st_backtrace_frames *frames, const struct st_async_tree *tree,
                               const char *place);
 
-void st_backtrace_put(const st_logical_frames *frames, bool as_json, struct st_buffer *out);
+void st_backtrace_put(const st_backtrace_frames *frames, bool as_json, struct st_buffer *out);

@@ -402,7 +402,7 @@ bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_
 }
 
 static bool walk_machine(struct st_gdb_engine *engine, uint64_t thread, struct st_async_tree *tree,
-                         st_logical_frames *frames, struct st_error *err)
+                         st_backtrace_frames *frames, struct st_error *err)
 {
     struct st_hart hart;
     struct st_session_stack stacks[2];
@@ -421,7 +421,7 @@ static bool walk_machine(struct st_gdb_engine *engine, uint64_t thread, struct s
 }
 
 bool st_gdb_backtrace(struct st_gdb_engine *engine, uint64_t thread, bool wants_locals,
-                      struct st_async_tree *tree, st_logical_frames *frames, struct st_error *err)
+                      struct st_async_tree *tree, st_backtrace_frames *frames, struct st_error *err)
 {
     if (!engine->link.has_target) {
         return st_fail(err, "the program is not running");

@@ -90,4 +90,5 @@ bool st_gdb_snapshot(struct st_gdb_engine *engine, bool wants_locals, struct st_
 
 /* The same, and appends the thread's frames, which last as long as the tree. */
 bool st_gdb_backtrace(struct st_gdb_engine *engine, uint64_t thread, bool wants_locals,
-                      struct st_async_tree *tree, st_logical_frames *frames, struct st_error *err);
+                      struct st_async_tree *tree, st_backtrace_frames *frames,
+                      struct st_error *err);

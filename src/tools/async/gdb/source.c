@@ -112,7 +112,7 @@ static const struct st_function *awaiting_at(const struct st_functions *function
 static bool find_future(struct st_gdb_engine *engine, uint64_t thread, const char *type,
                         uint64_t *runtime_addr, struct st_error *err)
 {
-    ST_AUTO_FREE st_logical_frames frames = {0};
+    ST_AUTO_FREE st_backtrace_frames frames = {0};
     struct st_async_tree tree;
     st_async_tree_init(&tree);
     bool ok = st_gdb_backtrace(engine, thread, false, &tree, &frames, err);
