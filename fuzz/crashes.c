@@ -46,6 +46,7 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
     struct st_crash_run run = {
         .inputs = &inputs,
         .libraries = &libraries,
+        .wants_locals = true,
         .style = style,
         .sources = &(struct st_source_options){0},
         .fd = STDOUT_FILENO,
@@ -62,6 +63,11 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
 }
 
 void fuzz_crash_log(const struct fuzz_input *input)
+{
+    report(input, input->choice % (ST_CRASH_HTML + 1));
+}
+
+void fuzz_minidump(const struct fuzz_input *input)
 {
     report(input, input->choice % (ST_CRASH_HTML + 1));
 }

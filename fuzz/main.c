@@ -31,6 +31,7 @@ static const struct fuzz_target targets[] = {
     {"index", fuzz_module, ""},
     {"zip", fuzz_archive, ""},
     {"core", fuzz_core, ""},
+    {"minidump", fuzz_minidump, ""},
     {"crash-log", fuzz_crash_log},
     {"analyze", fuzz_analyze},
     {"requests", fuzz_requests},

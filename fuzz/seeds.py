@@ -195,6 +195,7 @@ SEEDS: dict[str, Seeds] = {
     "index": indexes,
     "zip": matching(rb"PK", 256 * KIB),
     "core": matching(rb"\x7fELF.{12}\x04", 768 * KIB),
+    "minidump": matching(rb"MDMP", 256 * KIB),
     "crash-log": texts("crash|analyze"),
     "analyze": matching(rb".*(Signal \d+ pid|\[stack\])", 8 * KIB, "crash|analyze"),
     "requests": texts(ASKING),

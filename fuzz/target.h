@@ -41,6 +41,7 @@ void fuzz_frames(const struct fuzz_input *input);
 void fuzz_archive(const struct fuzz_input *input);
 
 void fuzz_core(const struct fuzz_input *input);
+void fuzz_minidump(const struct fuzz_input *input);
 void fuzz_crash_log(const struct fuzz_input *input);
 void fuzz_analyze(const struct fuzz_input *input);
 

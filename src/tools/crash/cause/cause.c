@@ -52,23 +52,31 @@ static const char *find_message(struct st_death *death)
     return message;
 }
 
+/* "SIGSEGV (null pointer: ...)" */
+static const char *name_signal(struct st_crash *crash, unsigned number, const char *details)
+{
+    const char *name = st_signal_name(number);
+    name =
+        name ? st_crash_printf(crash, "SIG%s", name) : st_crash_printf(crash, "signal %u", number);
+    return details ? st_crash_printf(crash, "%s (%s)", name, details) : name;
+}
+
 /* A handler that raises its own signal again has added nothing to it. */
-static const char *describe_first(struct st_death *death, const struct st_delivered_signal *first,
-                                  bool is_raised)
+static void add_first_signal(struct st_death *death, const struct st_delivered_signal *first)
 {
     struct st_crash *crash = death->crash;
     const char *details = st_describe_signal(death, first);
-    const char *name = st_signal_name(first->info.number);
-    if (is_raised && first->info.number == crash->signal) {
-        return details;
+    bool is_repeated = first->info.number == crash->signal && death->core->signal.code <= 0;
+    const char *signal = name_signal(crash, first->info.number, details);
+    if (!crash->cause) {
+        crash->cause =
+            is_repeated ? details : st_crash_printf(crash, "in the handler of %s", signal);
+    } else if (details || !is_repeated) {
+        st_vec_add(&crash->findings, st_crash_printf(crash, "The thread was handling %s.", signal));
     }
-
-    name = name ? st_crash_printf(crash, "SIG%s", name)
-                : st_crash_printf(crash, "signal %u", first->info.number);
-    return details ? st_crash_printf(crash, "in the handler of %s (%s)", name, details)
-                   : st_crash_printf(crash, "in the handler of %s", name);
 }
 
+/* The cause is the latest thing that is known, and what came before it is a finding. */
 void st_explain_death(struct st_crash *crash)
 {
     const struct st_core *core = crash->target->core;
@@ -79,19 +87,15 @@ void st_explain_death(struct st_crash *crash)
         .crash = crash, .core = core, .memory = st_target_memory(crash->target)};
     list_frames(&death);
 
-    struct st_delivered_signal last = {core->signal, core->threads.items[0].registers};
-    bool is_sent = core->signal.has_details && core->signal.code <= 0;
-    bool is_foreign = is_sent && core->signal.sender != core->pid;
-    const char *own = is_foreign ? NULL : find_message(&death);
-    own = own ?: st_describe_signal(&death, &last);
-
-    struct st_delivered_signal first;
-    const char *earlier =
-        st_find_first_signal(&death, &first) ? describe_first(&death, &first, is_sent) : NULL;
-    crash->cause = own ?: earlier;
-    if (own && earlier) {
-        st_vec_add(&crash->findings,
-                   st_crash_printf(crash, "An earlier signal came first: %s.", earlier));
+    struct st_delivered_signal signal = {core->signal, core->threads.items[0].registers};
+    const char *fault = st_describe_signal(&death, &signal);
+    const char *message = find_message(&death);
+    crash->cause = fault ?: message;
+    if (fault && message) {
+        st_vec_add(&crash->findings, st_crash_printf(crash, "It was dying already: %s", message));
+    }
+    if (st_find_first_signal(&death, &signal)) {
+        add_first_signal(&death, &signal);
     }
     st_vec_free(&death.frames);
 }
