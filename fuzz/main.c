@@ -27,7 +27,7 @@ static const struct fuzz_target targets[] = {
     {"frames", fuzz_frames, ".eh_frame .debug_frame .ARM.exidx .ARM.extab .text"},
     {"go", fuzz_module, ".gopclntab .go.module"},
     {"gsym", fuzz_module, ""},
-    {"breakpad", fuzz_module},
+    {"breakpad", fuzz_breakpad},
     {"index", fuzz_module, ""},
     {"zip", fuzz_archive, ""},
     {"core", fuzz_core, ""},

@@ -144,7 +144,9 @@ static void walk_from_everywhere(struct opened *opened)
     const struct st_elf *elf = opened->module ? opened->module->elf : NULL;
     uint64_t stack[SAMPLES];
     struct st_unwind_target target = {
-        .arch = elf ? st_arch_of_elf(elf) : NULL,
+        .arch = elf              ? st_arch_of_elf(elf)
+                : opened->module ? &st_arch_x86_64
+                                 : NULL,
         .find_code = find_code,
         .context = opened->module,
     };
@@ -172,6 +174,12 @@ static void walk_from_everywhere(struct opened *opened)
         while (walk.frame_count < MOST_FRAMES && st_walk_next(&walk)) {
         }
     }
+}
+
+void fuzz_breakpad(const struct fuzz_input *input)
+{
+    fuzz_module(input);
+    with_module(input, walk_from_everywhere);
 }
 
 void fuzz_frames(const struct fuzz_input *input)

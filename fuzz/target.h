@@ -37,6 +37,7 @@ _Noreturn void fuzz_give_up(const char *message);
 void fuzz_module(const struct fuzz_input *input);
 void fuzz_dwarf(const struct fuzz_input *input);
 void fuzz_split(const struct fuzz_input *input);
+void fuzz_breakpad(const struct fuzz_input *input);
 void fuzz_frames(const struct fuzz_input *input);
 void fuzz_archive(const struct fuzz_input *input);
 

@@ -11,8 +11,8 @@
 #define WIDE_FLOAT_BIAS 16383
 #define WIDE_FLOAT_SPECIAL 0x7fff
 
-/* The names of a class's members in libstdc++, and in libc++. */
-typedef const char *const member_names[2];
+/* The names of a member in libstdc++, in libc++, and in older versions of that; or NULL. */
+typedef const char *const member_names[3];
 
 static bool read_word(struct st_value_printer *self, struct st_rust_value value, uint64_t offset,
                       uint64_t *word)
@@ -173,7 +173,8 @@ static struct st_rust_field find_member(struct st_rust_type *type, member_names 
     const struct st_rust_members *members = &st_c_load(type)->members;
     for (size_t i = 0; *steps_left > 0 && i < members->count; i++) {
         const struct st_rust_member *member = &members->items[i];
-        bool is_named = st_slice_is(member->name, names[0]) || st_slice_is(member->name, names[1]);
+        bool is_named = st_slice_is(member->name, names[0]) ||
+                        st_slice_is(member->name, names[1]) || st_slice_is(member->name, names[2]);
         --*steps_left;
         struct st_rust_field found = is_named && member->type->kind == kind
                                          ? (struct st_rust_field){st_c_load(member->type)}
@@ -213,7 +214,7 @@ static bool put_declared_string(struct st_value_printer *self, struct st_rust_va
 static bool put_llvm_string(struct st_value_printer *self, struct st_rust_value value)
 {
     uint64_t word = value.type->index->word_size;
-    struct st_rust_field text = member_of(value, (member_names){"__data_", ""}, ST_RUST_POINTER);
+    struct st_rust_field text = member_of(value, (member_names){"__data_"}, ST_RUST_POINTER);
     uint64_t first;
     uint64_t length;
     uint64_t addr;
@@ -238,9 +239,10 @@ static bool put_string(struct st_value_printer *self, struct st_rust_value value
 {
     (void)depth;
     bool is_view = st_slice_starts(value.type->name, "basic_string_view");
-    member_names texts = {is_view ? "_M_str" : "_M_p", is_view ? "__data_" : ""};
-    member_names sizes = {is_view ? "_M_len" : "_M_string_length", "__size_"};
-    struct st_rust_field text = member_of(value, texts, ST_RUST_POINTER);
+    member_names viewed = {"_M_str", "__data_", "__data"};
+    member_names sizes = {is_view ? "_M_len" : "_M_string_length", "__size_", "__size"};
+    struct st_rust_field text =
+        member_of(value, is_view ? viewed : (member_names){"_M_p"}, ST_RUST_POINTER);
     struct st_rust_field size = member_of(value, sizes, ST_RUST_UNSIGNED);
     if (!text.type || !size.type) {
         return !is_view && (put_llvm_string(self, value) || put_declared_string(self, value));
@@ -285,7 +287,7 @@ static bool put_smart_pointer(struct st_value_printer *self, struct st_rust_valu
 {
     (void)depth;
     bool is_unique = st_slice_starts(value.type->name, "unique_ptr<");
-    member_names names = {is_unique ? "_M_head_impl" : "_M_ptr", "__ptr_"};
+    member_names names = {is_unique ? "_M_head_impl" : "_M_ptr", "__ptr_", "__value_"};
     struct st_rust_field pointer = member_of(value, names, ST_RUST_POINTER);
     if (!pointer.type || (is_unique && value.type->size != pointer.type->size)) {
         return false;

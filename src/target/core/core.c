@@ -375,6 +375,7 @@ static bool read_core(struct st_core *core, struct st_error *err)
     }
     core->arch = elf->arch;
     core->has_all_mappings = true;
+    core->is_from_debugger = elf->section_count > 1;
     bool ok = (elf->type == ET_CORE || st_fail(err, "an ELF file, but not a core")) &&
               st_core_check_machine(elf, err) && read_segments(core, elf, err) &&
               (make_mappings(core) || st_fail_memory(err));

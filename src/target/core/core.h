@@ -55,6 +55,7 @@ struct st_core {
      */
     st_mappings mappings;
     bool names_files;
+    bool is_from_debugger;      /* so that all of its memory seems readable */
     bool has_all_mappings;      /* with or without their names; a minidump may not */
     uint64_t missing_size;      /* of a truncated core */
     struct timespec written_at; /* the time of its file, which a copy may have made later */

@@ -130,7 +130,7 @@ def test_locals_are_those_declared_so_far(died):
     assert "\n        local counted = -14\n" in text
 
 
-@pytest.mark.parametrize("way", [BUILDS[6], BUILDS[8]], ids=" ".join)
+@pytest.mark.parametrize("way", [BUILDS[6], BUILDS[8], (*BUILDS[8], "-stdlib=libc++")], ids=" ".join)
 def test_classes_of_cpp(died, way):
     _, core = died(*way)
     found = variables(core)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.cores import allow_cores, build, crashed_thread, make_core, report
+from support.cores import allow_cores, build, crashed_thread, gdb_core, make_core, report
 from support.tools import PROGRAMS, need, run, symtrail
 
 NULL = "null pointer: address 0x18 is not mapped"
@@ -90,6 +90,18 @@ def test_no_debug_data_is_needed(stripped, how, monkeypatch):
         assert_cause(crash, CAUSES[how])
     else:
         assert crash["findings"][0].startswith("Deadlock:")
+
+
+@pytest.mark.parametrize(("compiler", "flag"), [("clang++", "-stdlib=libc++"), ("g++", "-static")])
+def test_exceptions_of_other_runtimes(tmp_path, compiler, flag):
+    program = build(tmp_path, flag, "-g0", "-O1", compiler=compiler, source="why/causes.cc")
+    for how in ("throw-derived", "throw-again", "throw-nested", "throw-thread", "throw-nothing"):
+        assert_cause(report(make_core(program, how))[0], CAUSES[how])
+
+
+@pytest.mark.parametrize("how", ["throw", "constant", "protected", "uncanonical"])
+def test_the_cause_in_a_core_from_gdb(program, how):
+    assert_cause(report(gdb_core(program, how))[0], CAUSES[how])
 
 
 def test_a_recursion_is_folded_in_json(program):

@@ -17,6 +17,8 @@
 
 #define MOST_BLOCKS 256 /* in the DTV, the vector of a thread's blocks of local storage */
 #define LARGEST_BLOCK (64 * ST_KIB)
+#define THREAD_RECORD_SIZE                                                                         \
+    2304 /* of glibc's struct pthread, on either side of the thread pointer */
 #define MOST_BASES 64
 #define MOST_INSTRUCTIONS 16
 
@@ -68,8 +70,8 @@ static uint64_t local_storage_size(const struct st_module *module)
  * at that. It has no symbol, but is in the runtime's block of the thread's local storage, and
  * nothing else there points at an exception's header.
  */
-static bool find_caught(const struct st_death *death, const struct st_module *runtime,
-                        struct thrown_object *out)
+static bool find_in_local_storage(const struct st_death *death, const struct st_module *runtime,
+                                  struct thrown_object *out)
 {
     uint64_t thread_pointer = death->core->thread_extras.items[0].thread_pointer;
     int64_t place = st_linux_abi_of(death->core->arch)->thread_vector;
@@ -83,6 +85,21 @@ static bool find_caught(const struct st_death *death, const struct st_module *ru
             if (header && read_header(death, header, out)) {
                 return true;
             }
+        }
+    }
+    return false;
+}
+
+/* libc++abi may keep the same under a key of pthread's, whose values are in the thread's record. */
+static bool find_under_key(const struct st_death *death, struct thrown_object *out)
+{
+    uint64_t thread_pointer = death->core->thread_extras.items[0].thread_pointer;
+    for (uint64_t at = 0; thread_pointer && at < 2 * (uint64_t)THREAD_RECORD_SIZE; at += WORD) {
+        uint64_t globals = st_death_word(death, thread_pointer - THREAD_RECORD_SIZE + at);
+        uint64_t header = globals ? st_death_word(death, globals) : 0;
+        uint64_t class = header ? st_death_word(death, header + FROM_LLVM_HEADER) : 0;
+        if ((class & ~(uint64_t)DEPENDENT) == LLVM_CLASS) {
+            return read_header(death, header, out);
         }
     }
     return false;
@@ -218,7 +235,8 @@ const char *st_describe_exception(struct st_death *death)
     const struct st_death_frame *frame = st_death_find(death, enders);
     struct thrown_object object;
     if (!frame || death->core->arch->word_size != WORD ||
-        !find_caught(death, frame->named->module, &object)) {
+        !(find_in_local_storage(death, frame->named->module, &object) ||
+          find_under_key(death, &object))) {
         return NULL;
     }
 

@@ -65,10 +65,9 @@ static const char *describe_address(struct st_death *death, const struct st_regi
                                fault < NULL_REACH ? "null" : "wild", fault);
     }
 
-    /* GDB records no permissions for what it leaves out, but such memory is a file's, and readable.
-     */
+    /* Whatever GDB says, a file's constants can be read. */
     uint8_t byte;
-    bool is_readable = rights
+    bool is_readable = rights && !death->core->is_from_debugger
                            ? rights == ST_MAPPING_READ
                            : st_death_is_constant(death, fault) &&
                                  st_memory_read(&death->memory, fault, &byte, 1) == ST_MEMORY_READ;
