@@ -65,6 +65,15 @@ def peer(name: str) -> Path:
     return CACHE / "peers/release" / name
 
 
+def crate_tool(name: str, version: str, *flags: str) -> Path:
+    """A crate's program, in a release build."""
+    root = CACHE / "peers" / f"{name}-{version}"
+    if not (root / "bin" / name).exists():
+        command = ["cargo", "install", "--quiet", "--locked", f"--root={root}", *flags]
+        subprocess.run([*command, f"{name}@{version}"], check=True)
+    return root / "bin" / name
+
+
 def tool(name: str) -> str:
     path = shutil.which(name)
     if not path:

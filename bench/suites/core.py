@@ -19,6 +19,7 @@ from bench.harness import (
     times,
     tool,
 )
+from tests.support import arguments
 
 TITLE = "Cores"
 PLACE = 62
@@ -46,6 +47,7 @@ def check(ours: Command, elfutils: Command) -> int:
         thread["tid"]: [
             (int(frame["address"], 16), level["line"])
             for frame in thread["stack"]
+            if not frame.get("tail_call")
             for level in frame["frames"]
         ]
         for thread in json.loads(output([*ours, "--format", "json"]))["threads"]
@@ -61,19 +63,31 @@ def check(ours: Command, elfutils: Command) -> int:
     return sum(map(len, stacks.values()))
 
 
+def check_arguments(ours: Command, program: Path, core: Path) -> int:
+    """Compares each argument with GDB's, and counts those."""
+    count, different = arguments.compare(
+        json.loads(output(ours)), arguments.gdb_arguments(program, core)
+    )
+    if different:
+        raise Disagreement(f"our arguments differ from GDB's: {different[0]}")
+    return count
+
+
 def run() -> str:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "dies"
         output(["cc", "-g", "-O2", "-w", "-pthread", ROOT / "tests/programs/dies.c", "-o", program])
         core = make_core(program)
-        steps = ["set print frame-arguments none", "set backtrace past-main", "thread apply all bt"]
+        steps = ["set backtrace past-main", "thread apply all bt"]
         flags = [word for step in steps for word in ("-ex", step)]
         commands: dict[str, Command] = {
             "symtrail crash": [SYMTRAIL, "crash", core],
+            "symtrail crash --format json": [SYMTRAIL, "crash", "--format", "json", core],
             "eu-stack -i -s": [tool("eu-stack"), "-i", "-s", "-e", program, "--core", core],
             "gdb": [tool("gdb"), "-nx", "-batch", *flags, program, core],
         }
         frames = check(commands["symtrail crash"], commands["eu-stack -i -s"])
+        values = check_arguments(commands["symtrail crash --format json"], program, core)
         costs = compare(commands)
 
     ours = costs["symtrail crash"].ms
@@ -83,7 +97,9 @@ def run() -> str:
     ]
     return (
         f"A core of {THREADS} threads and {frames:,} frames, from an `-O2` program and the C "
-        "library with its debug file. Each tool prints function, file, line and inlines; GDB is "
-        "told to leave out arguments. Our addresses and lines must equal eu-stack's.\n\n"
+        "library with its debug file. Each tool prints function, file, line and inlines; all but "
+        "eu-stack also print arguments and tail calls, GDB by `thread apply all bt`. Our text "
+        "folds equal threads, and our JSON has each. Our addresses and lines must equal "
+        f"eu-stack's, and our arguments the {values:,} for which GDB has a value.\n\n"
         + table(["Tool", "ms", "Peak MiB", "Time over ours"], rows)
     )

@@ -49,7 +49,7 @@ def described(value):
 
 
 def is_clobbered(symbol, pc):
-    """LLVM leaves a value in any register up to the end of a call, and GDB then shows the callee's."""
+    """LLVM leaves a value in any register up to the end of a call, so GDB shows the callee's."""
     if (symbol.symtab.producer or "").startswith("GNU"):
         return False
     told = gdb.execute(f"info address {symbol.name}", to_string=True)

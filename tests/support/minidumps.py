@@ -32,7 +32,9 @@ def _stack_records(path):
     initial = {}
     for entry in run("readelf", "-wFN", path).stdout.split("\n\n"):
         head, *table = (line.split() for line in entry.strip().splitlines() or [""])
-        rows = [(int(row[0], 16), dict(zip(table[0][1:], row[1:], strict=False))) for row in table[1:]]
+        rows = [
+            (int(row[0], 16), dict(zip(table[0][1:], row[1:], strict=False))) for row in table[1:]
+        ]
         if "CIE" in head:
             initial[head[0]] = rows[0][1] if rows else {}
         elif "FDE" in head:

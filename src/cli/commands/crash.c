@@ -188,12 +188,13 @@ const struct st_command st_command_crash = {
     .summary = "crash logs and cores to readable, grouped stacks",
     .usage = "[FLAGS] [INPUT...]",
     .description =
-        "Turns the stacks in logs, cores, and folders or archives of them into functions, files "
-        "and "
-        "lines, and groups the crashes that are the same. With no input, or with -, it is a filter "
-        "on standard input. It knows the crash reports of sanitizers, kernels, Android, systemd, "
-        "Rust, Go, the JVM, firmware and many C++ libraries by their content. Any other run of "
-        "addresses is named if it proves to be a stack of --exe or of a file in the symbol paths.",
+        "Turns the stacks in logs, cores, minidumps, and folders or archives of them into "
+        "functions, files and lines, and groups the crashes that are the same. For a core it adds "
+        "the cause, the arguments and the locks that threads wait for. With no input, or with -, "
+        "it is a filter on standard input. It knows the crash reports of sanitizers, kernels, "
+        "Android, systemd, Rust, Go, the JVM, firmware and many C++ libraries by their content. "
+        "Any other run of addresses is named if it proves to be a stack of --exe or of a file in "
+        "the symbol paths.",
     .examples = "symtrail crash --symbol-path libs/ crashes/ --format html -o crashes.html\n"
                 "journalctl -f | symtrail crash",
     .options = options,

@@ -256,7 +256,10 @@ def test_coredump_is_a_stackcore_file(death, tmp_path):
 
 def test_coredump_with_names_and_registers(death, tmp_path):
     text = dump(tmp_path, death.program, death.core, "--symbol=1", "--reg=2").read_text()
-    assert named(re.sub(r" \(.*\) at ", " at ", text).replace(" ()", "").splitlines()) == death.levels()
+    assert (
+        named(re.sub(r" \(.*\) at ", " at ", text).replace(" ()", "").splitlines())
+        == death.levels()
+    )
     commands = ["-ex", "frame function main", "-ex", "info registers rbp rsp rip"]
     listing = run("gdb", *cores.GDB_FLAGS, *commands, death.program, death.core).stdout
     rbp, rsp, rip = re.findall(r"^r[bsi]p +(\w+)", listing, re.M)

@@ -5,7 +5,15 @@ import functools
 import pytest
 
 from support.arguments import compare, gdb_arguments
-from support.cores import build, crashed_thread, make_core, report
+from support.cores import (
+    GDB_FLAGS,
+    build,
+    crashed_thread,
+    gdb_commands,
+    make_core,
+    qemu_core,
+    report,
+)
 from support.tools import PROGRAMS, need, run, symtrail
 
 OPTIMIZED_OUT = "<optimized out>"
@@ -130,7 +138,9 @@ def test_locals_are_those_declared_so_far(died):
     assert "\n        local counted = -14\n" in text
 
 
-@pytest.mark.parametrize("way", [BUILDS[6], BUILDS[8], (*BUILDS[8], "-stdlib=libc++")], ids=" ".join)
+@pytest.mark.parametrize(
+    "way", [BUILDS[6], BUILDS[8], (*BUILDS[8], "-stdlib=libc++")], ids=" ".join
+)
 def test_classes_of_cpp(died, way):
     _, core = died(*way)
     found = variables(core)
@@ -182,6 +192,23 @@ def test_what_a_caller_passed_is_no_value_after_a_cycle_of_tail_calls(died):
 def test_line_tables_alone_give_no_arguments(died):
     _, core = died("arguments.c", "gcc", "-O2", "-g1")
     assert "arguments" not in crashed_thread(report(core)[0])["stack"][0]
+
+
+def test_an_argument_that_the_prologue_has_not_stored_has_no_value(died, tmp_path):
+    program, _ = died("arguments.c", "gcc", "-O0")
+    steps = gdb_commands("break *jumps", "run", f"gcore {tmp_path}/core", "kill")
+    run(need("gdb"), *GDB_FLAGS, *steps, program)
+    assert variables(tmp_path / "core")["jumps"] == {"hop": "<not yet stored>"}
+
+
+@pytest.mark.slow
+def test_values_and_tail_calls_on_aarch64(tmp_path):
+    program = build(tmp_path, "-static", compiler="aarch64-linux-gnu-gcc", source="why/arguments.c")
+    core = qemu_core(tmp_path, need("qemu-aarch64"), program)
+    assert functions(core) == [*TO_FORGETS, "jumps*", "main"]
+    found = variables(core)
+    assert (found["forgets"], found["jumps"]) == (C_VALUES["forgets"], C_VALUES["jumps"])
+    assert found["scalars"].items() >= {"tiny": "-7", "letter": "'h'", "colour": "GREEN"}.items()
 
 
 def test_analyze_has_arguments_as_gdb_writes_them(died, tmp_path):

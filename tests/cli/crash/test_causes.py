@@ -16,7 +16,7 @@ UNCANONICAL = "non-canonical pointer: address 0xdeadbeefdeadbeef cannot be mappe
 
 # A star stands for any text. None marks a death in which there is no more to say.
 CAUSES = {
-    "assert": "dies: *causes.cc:*: int main(int, char**): Assertion `how != \"assert\"' failed.",
+    "assert": 'dies: *causes.cc:*: int main(int, char**): Assertion `how != "assert"\' failed.',
     "free": "free(): double free detected in tcache 2",
     "abort": None,
     "throw": "uncaught exception std::runtime_error: bad key: colour",
@@ -79,7 +79,9 @@ def stripped(program, tmp_path_factory):
     return folder / program.name
 
 
-@pytest.mark.parametrize("how", ["assert", "throw", "throw-noexcept", "handled", "deadlock", "rwlock"])
+@pytest.mark.parametrize(
+    "how", ["assert", "throw", "throw-noexcept", "handled", "deadlock", "rwlock"]
+)
 def test_no_debug_data_is_needed(stripped, how, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(stripped.parent))
     core = make_core(stripped, how)
@@ -109,7 +111,9 @@ def test_a_recursion_is_folded_in_json(program):
     (place,) = (place for place, frame in enumerate(stack) if "repeats" in frame)
     assert len(stack) < 10
     assert stack[place]["repeats"] > 10000
-    assert {"name": "argc", "type": "int", "value": "2", "frame": 0} in stack[place + 1]["arguments"]
+    assert {"name": "argc", "type": "int", "value": "2", "frame": 0} in stack[place + 1][
+        "arguments"
+    ]
 
 
 RUST_CAUSES = {
@@ -193,6 +197,18 @@ def test_a_deadlock_in_a_live_process(program):
     (finding,) = crash["findings"]
     assert finding.startswith(f"Deadlock: thread {first} waits for mutex bank+0x8 at 0x")
     assert finding.endswith(f", which thread {first} holds.")
+
+
+def test_a_deadlock_in_a_container_has_the_ids_that_we_see(program):
+    """Its mutexes have the ids of its own pid namespace."""
+    container = [need("unshare"), "-Urpf", "--mount-proc", "--kill-child"]
+    if run(*container, "true", status=None).returncode != 0:
+        pytest.skip("the kernel allows no namespaces")
+    with hanging(program, "deadlock", *container) as (process, inner_tids):
+        pid = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().strip()
+        _, one, other = json.loads(symtrail("stack", "--format", "json", pid).stdout)["threads"]
+    assert inner_tids == [2, 3]
+    assert (waits(one)[2], waits(other)[2]) == (other["tid"], one["tid"])
 
 
 def test_a_deadlock_in_a_core(program):

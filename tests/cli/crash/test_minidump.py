@@ -50,7 +50,9 @@ def symbols(program):
 def streams(data):
     """For each type of stream, the offsets of its entry in the directory and of its content."""
     count, start = struct.unpack_from("<II", data, 8)
-    entries = ((at, *struct.unpack_from("<I4xI", data, at)) for at in range(start, start + 12 * count, 12))
+    entries = (
+        (at, *struct.unpack_from("<I4xI", data, at)) for at in range(start, start + 12 * count, 12)
+    )
     return {kind: (at, offset) for at, kind, offset in entries}
 
 
@@ -81,7 +83,9 @@ def test_stacks_are_gdbs_in_the_core(program, mode):
 def test_each_thread_has_its_stack_and_its_arguments(dump):
     crash, _ = report(dump)
     workers = [["meets", *["recurses"] * depth, "worker"] for depth in (1, 2, 3)]
-    assert sorted(map(own_functions, crash["threads"])) == sorted([CHAINS["threads"], ["main"], *workers])
+    assert sorted(map(own_functions, crash["threads"])) == sorted(
+        [CHAINS["threads"], ["main"], *workers]
+    )
     assert crashed_thread(crash)["stack"][1]["arguments"][0]["value"].endswith(" <fault>")
 
 
@@ -170,7 +174,9 @@ def test_damaged_dumps_do_not_stop_a_batch(dump, tmp_path):
     for number in range(200):
         copy = bytearray(data[: chance.randrange(8, len(data))] if number % 8 == 0 else data)
         for _ in range(4):
-            copy[min(chance.choice(heads) + chance.randrange(8, 200), len(copy) - 1)] ^= 1 << number % 8
+            copy[min(chance.choice(heads) + chance.randrange(8, 200), len(copy) - 1)] ^= (
+                1 << number % 8
+            )
         (tmp_path / f"{number}.dmp").write_bytes(copy)
     done = symtrail("crash", "--format=json", tmp_path, status=1)
     assert len(done.stdout.splitlines()) == 200

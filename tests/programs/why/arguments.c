@@ -6,7 +6,11 @@
 
 #define KEEP __attribute__((noinline))
 
-enum colour { RED, GREEN = 5, BLACK = -1 };
+enum colour {
+    RED,
+    GREEN = 5,
+    BLACK = -1
+};
 
 typedef struct {
     int x, y;

@@ -10,9 +10,13 @@
 volatile int sink;
 volatile int seven = 7;
 
-namespace shop {
+namespace shop
+{
 
-enum class Size : unsigned char { small, large = 200 };
+enum class Size : unsigned char {
+    small,
+    large = 200
+};
 
 struct Item {
     int id;

@@ -116,12 +116,15 @@ static void start(void (*work)())
 {
     static void (*works[8])();
     works[thread_count] = work;
-    pthread_create(&threads[thread_count], nullptr, [](void *place) -> void * {
-        tids[(long)place] = syscall(SYS_gettid);
-        works[(long)place]();
-        sink++;
-        return nullptr;
-    }, (void *)(long)thread_count);
+    pthread_create(
+        &threads[thread_count], nullptr,
+        [](void *place) -> void * {
+            tids[(long)place] = syscall(SYS_gettid);
+            works[(long)place]();
+            sink++;
+            return nullptr;
+        },
+        (void *)(long)thread_count);
     thread_count++;
 }
 
@@ -242,7 +245,8 @@ static void fault_in_handler(const std::string &how)
 {
     int flags = how == "handled-info" ? SA_SIGINFO | SA_NODEFER : 0;
     if (how == "handled-again" || how == "handled-at-once") {
-        on_signal(SIGSEGV, raises_again, SA_RESETHAND | (how == "handled-again" ? 0 : SA_NODEFER), false);
+        on_signal(SIGSEGV, raises_again, SA_RESETHAND | (how == "handled-again" ? 0 : SA_NODEFER),
+                  false);
     } else if (how == "handled-other" || how == "handled-unknown") {
         survive_fault();
         on_signal(SIGTERM, aborts, 0, how == "handled-unknown");
@@ -273,7 +277,8 @@ int main(int argc, char **argv)
     } else if (how == "constant") {
         store(const_cast<int *>(&constant), 1);
     } else if (how == "protected") {
-        store((int *)mmap((void *)0x10000000, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+        store((int *)mmap((void *)0x10000000, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+              1);
     } else if (how == "call-null" || how == "call-data") {
         void (*volatile target)() = (void (*)())(how == "call-null" ? nullptr : (void *)&bank);
         target();
