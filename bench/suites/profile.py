@@ -30,6 +30,7 @@ FREQUENCIES = (99, 999)
 ROUNDS = 5
 SLICES = 4
 LEAST_OVERLAP = 0.6
+NOT_PERMITTED = "Not measured: this suite needs the capabilities CAP_BPF and CAP_PERFMON."
 
 # Two seconds of varied work. It leaves the time of its end, which is the end of sampling.
 SCRIPT = """
@@ -52,6 +53,11 @@ def ours(result: Path, frequency: int, *flags: str) -> Command:
 def perf(result: Path, frequency: int, *flags: str) -> Command:
     quickly = ["-q", "--no-buildid-cache", "--no-bpf-event"]
     return [tool("perf"), "record", *quickly, "-o", result, f"-F{frequency}", *flags, "--"]
+
+
+def is_permitted(folder: Path) -> bool:
+    trial = [*ours(folder / "folded", 99, "--backend=bpf"), "true"]
+    return subprocess.run(trial, env=environment(), capture_output=True).returncode == 0
 
 
 def slowdown(folder: Path) -> str:
@@ -137,9 +143,8 @@ def memory(folder: Path) -> str:
 def run() -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        trial = [*ours(folder / "folded", 99, "--backend=bpf"), "true"]
-        if subprocess.run(trial, env=environment(), capture_output=True).returncode != 0:
-            return "Not measured: this suite needs the capabilities CAP_BPF and CAP_PERFMON."
+        if not is_permitted(folder):
+            return NOT_PERMITTED
         return (
             "How much longer `bench/steady.c` takes for the same work while it is sampled, twenty "
             "calls deep. The profilers take turns. Each figure compares the lower quartile of "
@@ -150,6 +155,6 @@ def run() -> str:
             "`perf script` alone, without the end of `perf record` or a script to fold stacks. "
             "This build keeps no frame pointers, so by those both tools get one user frame.\n\n"
             f"{wait_for_names(folder)}\n\n"
-            "Memory follows the distinct stacks, and not the samples.\n\n"
+            "Memory, where nearly all samples have the same stack.\n\n"
             f"{memory(folder)}\n"
         )

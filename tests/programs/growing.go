@@ -16,7 +16,7 @@ func descend(levels int) int {
 }
 
 func main() {
-	for i := 0; i < 600; i++ {
+	for i := 0; i < 4000; i++ {
 		var group sync.WaitGroup
 		group.Add(1)
 		go func() {

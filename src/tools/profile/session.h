@@ -31,7 +31,7 @@ struct st_profile_session_options {
 struct st_profile_costs {
     uint64_t samples;    /* as the back end gave them: a long wait is one */
     uint64_t bytes;      /* from the kernel */
-    uint64_t memory;     /* of the samples and their stacks, in bytes */
+    uint64_t memory;     /* of the samples, their stacks and locations */
     uint64_t reading_ns; /* of processor time, without the lookup of names */
 };
 

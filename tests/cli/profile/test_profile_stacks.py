@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support.profiling import CUT, build, count, folded, need_backend, percent
-from support.tools import PROGRAMS, need, run
+from support.tools import PROGRAMS, ROOT, need, run
 
 FLAGS = ["-pthread", "-fomit-frame-pointer", "-fno-stack-clash-protection"]
 FIRST = "^odd;_start;.*;main"
@@ -116,7 +116,10 @@ def test_static_musl(tmp_path):
 
 
 @pytest.mark.slow
-def test_go(tmp_path):
+def test_go(tmp_path, monkeypatch):
+    settings = {"GOCACHE": str(ROOT / "build/go-cache"), "CGO_ENABLED": "0", "GOENV": "off"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
     run(need("go"), "build", "-o", tmp_path / "growing", PROGRAMS / "growing.go")
     stacks, _ = by_bpf("-F", 4999, tmp_path / "growing")
     assert percent(stacks, CUT) < 1

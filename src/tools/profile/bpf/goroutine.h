@@ -18,6 +18,9 @@ enum {
 
 #define M_WORDS 32 /* `g0` is the first, and `curg` is among them */
 
+/* In other programs the register holds anything, and a read that faults is slow. */
+#define MOST_TRIES 16
+
 struct go_thread {
     __u64 own;           /* its `g0` */
     __u64 thread;        /* its `m` */
@@ -49,10 +52,12 @@ int find_go_thread(struct go_thread *go);
 
 __noinline int find_go_thread(struct go_thread *go)
 {
-    const struct thread_notes *notes = notes_of(bpf_get_current_task_btf());
-    if (!go || !notes || !notes->runs_go) {
+    struct thread_notes *notes = new_notes_of(bpf_get_current_task_btf());
+    if (!go || !notes || (!notes->runs_go && notes->go_tries >= MOST_TRIES)) {
         return 0;
     }
+    notes->go_tries += !notes->runs_go;
+
     struct go_thread found = {.own = go->own};
     __u64 first;
     bpf_probe_read_user(&found.thread, WORD, (void *)(found.own + G_THREAD * WORD));
@@ -60,6 +65,7 @@ __noinline int find_go_thread(struct go_thread *go)
         first != found.own) {
         return 0;
     }
+    notes->runs_go = 1;
     bpf_loop(M_WORDS - 1, try_current, &found, 0);
     *go = found;
     return 1;

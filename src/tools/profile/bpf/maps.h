@@ -54,7 +54,8 @@ struct thread_notes {
     /* The mapping that its stack pointer was last seen in. */
     __u64 low;
     __u64 high;
-    __u64 runs_go;
+    __u32 runs_go;
+    __u32 go_tries; /* how often it was looked at for that in vain */
 };
 
 struct {
