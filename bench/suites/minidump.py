@@ -25,7 +25,7 @@ from tests.support.rust import breakpad_library
 TITLE = "Minidumps"
 PLACE = 63
 DUMPS = 200
-DEATHS = [["fault"], ["abort"], ["realign"], ["threads", "6"]]
+DEATHS = [["fault"], ["abort"], ["null"], ["threads", "6"]]
 
 Frames = list[tuple[int, list[tuple[str, int]]]]
 

@@ -97,7 +97,7 @@ struct st_cursor st_register_bytes(struct st_evaluation *self, uint64_t number)
     const struct st_linux_abi *abi = st_linux_abi_of(arch);
     struct st_cursor all = self->stack->float_registers;
     uint64_t place = number - abi->first_float;
-    if (self->index == 0 && place < abi->float_count && st_skip(&all, place * abi->float_size)) {
+    if (self->index == 0 && all.at && place < abi->float_count && st_skip(&all, place * abi->float_size)) {
         return st_read_block(&all, abi->float_size);
     }
     self->budget->lacks_data = true;
@@ -267,7 +267,8 @@ static bool find_entry_value(struct st_evaluation *self, struct st_cursor code, 
  */
 static bool find_pointee(struct st_evaluation *self, struct st_cursor *in, uint64_t *value)
 {
-    struct st_encoding encoding = self->scope->function->die.unit->encoding;
+    const struct st_unit *unit = self->scope->function->die.unit;
+    struct st_encoding encoding = unit->encoding;
     st_die_ref ref =
         st_read_sized(in, encoding.version == 2 ? encoding.address_size : encoding.offset_size);
     uint64_t offset = (uint64_t)st_read_sleb(in);
@@ -277,7 +278,8 @@ static bool find_pointee(struct st_evaluation *self, struct st_cursor *in, uint6
     struct st_cursor code;
     uint64_t size = 0;
     bool is_found = false;
-    if (self->budget->frames_left > 0 && st_rust_die(module->c_types, ref, &variable)) {
+    if (self->budget->frames_left > 0 && !unit->skeleton &&
+        st_rust_die(module->c_types, ref, &variable)) {
         self->budget->frames_left--;
         size = st_rust_type_of(module->c_types, &variable, DW_AT_type)->size;
         is_found = st_location_at(&variable, self->scope->lookup_pc - module->bias, &code)

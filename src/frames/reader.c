@@ -73,9 +73,10 @@ static const struct st_unit *unit_at(struct st_frame_module *module, uint64_t el
 
     uint64_t offset;
     struct st_error ignored;
-    return st_variables_find_unit(&module->units, elf_addr, &offset)
-               ? st_unit_holding(module->c_types->dwarf, offset, &ignored)
-               : NULL;
+    const struct st_unit *unit = st_variables_find_unit(&module->units, elf_addr, &offset)
+                                     ? st_unit_holding(module->c_types->dwarf, offset, &ignored)
+                                     : NULL;
+    return unit && unit->split_name.form ? st_rust_index_unit(module->c_types, offset) : unit;
 }
 
 static bool is_known_language(uint16_t language)

@@ -72,7 +72,9 @@ bool st_breakpad_module_load(struct st_module *module, struct st_error *err)
         return breakpad && st_fail_in(err, "%s", module->path);
     }
     module->least_image_base = breakpad->least_image_base;
-    return finish_module(module, &breakpad->build_id, err);
+    bool ok = finish_module(module, &breakpad->build_id, err);
+    module->has_all_symbols = breakpad->has_functions;
+    return ok;
 }
 
 /* A full symbol table has the functions already, with their exact sizes. */

@@ -165,6 +165,9 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
     struct st_die read;
     type->index = index;
     type->die = die;
+    if (die != ST_NO_DIE && !index->is_for_c) {
+        st_rust_index_scan_unit(index, die);
+    }
     if (die == ST_NO_DIE || !st_rust_die(index, die, &read)) {
         return type;
     }
@@ -172,7 +175,6 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
     if (index->is_for_c) {
         st_c_describe(type, read);
     } else {
-        st_rust_index_scan_unit(index, die);
         describe(type, &read);
     }
     return type;

@@ -28,7 +28,7 @@ CHAINS = {
 
 def build(folder, *flags, compiler="gcc", source="dies.c", name="dies"):
     flags = ["-g", "-O2", "-fomit-frame-pointer", "-w", "-pthread", *flags]
-    run(need(compiler), *flags, PROGRAMS / source, "-o", folder / name)
+    run(need(compiler), *flags, PROGRAMS / source, "-o", folder / name, cwd=folder)
     return folder / name
 
 

@@ -292,6 +292,7 @@ static bool parse_symbol(struct breakpad_parser *parser, struct st_slice in, boo
     parser->function_addr = function.elf_addr;
     if (is_function) {
         start_body(parser);
+        parser->self->has_functions = true;
         function.place = parser->self->bodies.count;
     }
     parser->out_of_memory |= !st_vec_push(&parser->self->function_list.functions, function);

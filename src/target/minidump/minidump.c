@@ -181,6 +181,10 @@ static struct st_cursor records_of(const struct minidump_reader *self, enum mini
                                    size_t record_size)
 {
     struct st_cursor in = self->streams[stream];
+    if (!in.at) {
+        return (struct st_cursor){.failed = true};
+    }
+
     uint64_t size = st_read_u32(&in) * (uint64_t)record_size;
     st_skip(&in, st_cursor_left(&in) == size + sizeof(uint32_t) ? sizeof(uint32_t) : 0);
     return st_read_block(&in, size);

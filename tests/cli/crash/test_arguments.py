@@ -104,7 +104,10 @@ C_VALUES = {
 }
 
 
-@pytest.mark.parametrize("way", BUILDS[:6], ids=" ".join)
+SPLIT = [("arguments.c", "gcc", "-O2", "-gsplit-dwarf"), ("arguments.c", "clang", "-O0", "-gsplit-dwarf")]
+
+
+@pytest.mark.parametrize("way", BUILDS[:6] + SPLIT, ids=" ".join)
 def test_a_value_is_right_or_said_to_be_gone(died, way):
     found = variables(died(*way)[1])
     for function, arguments in C_VALUES.items():
@@ -156,8 +159,9 @@ def test_classes_of_cpp(died, way):
     assert ": Shelf { id: 12, weight: 2.5 }" in symtrail("crash", core).stdout
 
 
-def test_values_of_rust(died):
-    _, core = died("arguments.rs", "rustc", "-Copt-level=0")
+@pytest.mark.parametrize("flags", [[], ["-Csplit-debuginfo=unpacked"]])
+def test_values_of_rust(died, flags):
+    _, core = died("arguments.rs", "rustc", "-Copt-level=0", *flags)
     assert variables(core)["aggregates"] == {
         "how": '"fault"',
         "place": "Point { x: 3, y: -4 }",
