@@ -71,6 +71,7 @@ struct st_sample {
     uint32_t woken_tid; /* of a waker */
     uint64_t off_ns;    /* of a wait */
     uint64_t woken_ns;  /* from then on it was runnable; 0 if it was blocked throughout */
+    bool is_newborn;    /* the thread has not run before */
 
     /* What the kernel found, innermost first. For the user's it follows frame pointers. */
     const uint64_t *kernel;

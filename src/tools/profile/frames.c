@@ -255,6 +255,13 @@ static void unwind(struct sample_walk *self)
     self->target.memory =
         (struct st_memory){sample->registers->values[self->target.arch->sp], sample->stack_size,
                            sample->stack, read_past_copy, self};
+
+    /* A new thread is in `clone`, whose rules are for its parent. */
+    if (sample->is_newborn && sample->tid != sample->pid) {
+        st_vec_add(&self->out->pcs, sample->registers->pc);
+        return;
+    }
+
     struct st_frame last;
     struct st_registers recovered;
     struct st_stop stop = walk_from(self, sample->registers, &last);

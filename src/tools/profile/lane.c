@@ -81,6 +81,7 @@ struct st_sample st_bpf_sample_of(const struct st_bpf_sample *head, const void *
         .is_user_cut = head->is_user_cut,
         .is_32_bit = head->is_32_bit,
         .is_stack_cut = head->is_stack_cut,
+        .is_newborn = head->is_newborn,
         .registers = has_registers ? registers : NULL,
     };
 }

@@ -59,8 +59,8 @@ struct st_task {
 struct st_tasks {
     struct st_segments *segments;
     struct st_generators *generators;
-    bool is_replay;   /* /proc says nothing of these tasks */
-    uint64_t exec_ns; /* of the latest exec */
+    bool is_replay;     /* /proc says nothing of these tasks */
+    uint64_t exec_ns;   /* of the latest exec */
     bool has_heap_code; /* some process has made a part of its brk heap executable */
     uint64_t code_version;
     uint64_t names_version; /* it changes when any task's name or identity does */

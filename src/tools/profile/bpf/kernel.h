@@ -86,6 +86,8 @@ struct task_struct {
     int pid;
     int tgid;
     void *stack;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;

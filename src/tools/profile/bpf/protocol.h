@@ -128,6 +128,7 @@ struct st_bpf_sample {
     __u8 is_user_cut;
     __u8 is_32_bit;
     __u8 is_stack_cut;
+    __u8 is_newborn;
     struct st_bpf_part parts[ST_BPF_PARTS]; /* from the stack pointer up; then what that leads to */
 };
 

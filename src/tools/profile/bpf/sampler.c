@@ -108,7 +108,8 @@ static __always_inline void end_wait(struct task_struct *task, const struct thre
     if (!scratch || !pid) {
         return;
     }
-    long size = bpf_get_task_stack(task, scratch->wait_chain, CHAIN_BYTES, 0);
+    int is_newborn = task->nvcsw + task->nivcsw == 0;
+    long size = is_newborn ? 0 : bpf_get_task_stack(task, scratch->wait_chain, CHAIN_BYTES, 0);
     scratch->wait = (struct st_bpf_sample){
         .time_ns = now,
         .pid = pid,
@@ -116,6 +117,7 @@ static __always_inline void end_wait(struct task_struct *task, const struct thre
         .off_ns = notes->off_ns,
         .woken_ns = notes->woken_ns,
         .kernel_depth = (__u16)chain_depth(size),
+        .is_newborn = (__u8)is_newborn,
     };
     scratch->resuming = address_of(task);
 }
