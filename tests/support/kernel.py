@@ -22,7 +22,7 @@ KERNEL = ROOT / "examples" / "kernel"
 EMBASSY = ROOT / "tests" / "programs" / "embassy_riscv"
 TOOLS = ["/usr/bin/rustc", "/usr/bin/cargo", "qemu-system-riscv64"]  # for need()
 C_SOURCES = ROOT / "tests" / "programs" / "c_kernel"
-GCC = "riscv64-unknown-elf-gcc"
+GCC = "riscv64-linux-gnu-gcc"
 FIRST_IMAGE, IMAGE_SIZE = 0x84000000, 0x800000  # as in the kernel's loader.rs
 TIMEOUT = 120
 
@@ -70,16 +70,27 @@ def variant(features: str, xlen: int = 64, profile: str = "debug") -> System:
 
 @cache
 def in_c() -> System:
-    """A kernel and a program in C, with the example's assembly, addresses and system calls."""
+    """A kernel and a program in C, with the example's assembly, addresses and system calls.
+
+    Beside them are `pie`, which is the same program, and `library.so`.
+    """
     folder = ROOT / "build" / "riscv" / "c"
     folder.mkdir(parents=True, exist_ok=True)
     assembly = "".join((KERNEL / f"kernel/src/{it}.s").read_text() for it in ["start", "switch"])
+    fixed = ["-fno-pie", "-no-pie", "-mcmodel=medany"]
+    builds = {
+        "kernel": ("kernel", "kernel/link.ld", [*fixed, "all.s"]),
+        "program": ("program", "user/link.ld", fixed),
+        "pie": ("program", "user/pie.ld", ["-fpie", "-pie", "-Wl,--no-dynamic-linker"]),
+        "library.so": ("library", "user/pie.ld", ["-fpic", "-shared", "-Wl,-e0"]),
+    }
     with tempfile.TemporaryDirectory(dir=folder) as work:
         Path(work, "all.s").write_text(assembly.format(WORD=8, start="start"))
-        for name, part, more in [("kernel", "kernel", ["all.s"]), ("program", "user", [])]:
-            command = [GCC, "-g", "-nostdlib", "-ffreestanding", "-mcmodel=medany", "-mno-relax"]
-            command += [f"-T{KERNEL / part}/link.ld", f"{C_SOURCES / name}.c", *more, "-o", name]
-            subprocess.run([*command, "-Wl,--no-warn-rwx-segments"], cwd=work, check=True)
+        for name, (source, script, flags) in builds.items():
+            command = [GCC, "-g", "-nostdlib", "-ffreestanding", "-mno-relax", *flags, "-o", name]
+            command += ["-Wl,--build-id=none,--no-warn-rwx-segments,-znorelro"]
+            command += [f"-T{KERNEL / script}", f"{C_SOURCES / source}.c"]
+            subprocess.run(command, cwd=work, check=True)
             Path(work, name).replace(folder / name)
     return System(64, folder / "kernel", (folder / "program",))
 

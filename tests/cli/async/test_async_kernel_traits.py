@@ -135,6 +135,16 @@ def test_a_function_in_c_gives_snapshots_only_in_its_program(is_kernel_in_c):
     assert ([it["reason"] for it in taken], errors) == (["twice"] * 3 + ["report_idle"], "")
 
 
+def test_a_library_and_a_program_that_is_filled_in_after_the_last_fence_are_found_in_time():
+    c = kernel.in_c()
+    system = replace(c, programs=(c.kernel.with_name("library.so"), c.kernel.with_name("pie")))
+    flags = ["--at=twice", "--at=thrice", "--at=report_idle", "--snapshots=5"]
+    with kernel.boot(system) as machine:
+        taken, errors = ask("trace", machine, system, *flags)
+    assert [it["reason"] for it in taken] == ["twice"] * 3 + ["thrice", "report_idle"]
+    assert errors == ""
+
+
 def test_an_inlined_function_gives_snapshots():
     example = kernel.example(64, "release")
     system = replace(example, programs=example.programs[:1])

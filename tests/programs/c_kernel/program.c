@@ -17,12 +17,15 @@ int twice(int n)
     return 2 * n;
 }
 
-void _start(void)
+void _start(int (*in_library)(int))
 {
     char line[] = "c: 0\n";
     for (int i = 0; i < 3; i++) {
         line[3] = (char)('0' + twice(i));
         system_call(PRINT, line, sizeof line - 1);
+    }
+    if (in_library) {
+        in_library(1);
     }
     system_call(EXIT, 0, 0);
 }

@@ -1,0 +1,4 @@
+int thrice(int n)
+{
+    return 3 * n;
+}
