@@ -14,7 +14,7 @@ struct thread_search {
     struct st_guest *guest;
     struct st_process_search *processes;
     struct st_value_reader *reader;
-    st_rust_values values; /* of one thread: its owner, and its variables from the inside out */
+    st_rust_values values; /* of one thread: its variables, from the inside out */
 };
 
 /* One that is in a register gets an address in the reader's scratch. */
@@ -104,26 +104,37 @@ static bool is_on_stack(const struct st_kernel_thread *thread, uint64_t runtime_
     return runtime_addr >= thread->stack.start && runtime_addr < thread->stack.end;
 }
 
-/* A hart may be working on any process. It serves one that its own stack holds. */
-static void find_served(struct thread_search *search, struct st_kernel_thread *thread)
+/* A variable may be the trap frame, or point at it. It may be in the box of a closure. */
+static void search_variables(struct thread_search *search, struct st_user_thread *user)
 {
-    struct st_guest *guest = search->guest;
-    struct st_user_thread *user = &thread->user;
-    if (st_find_user_thread(search->processes, &search->values, 0, user) && user->frame.addr) {
-        return;
-    }
-
-    *user = (struct st_user_thread){.tables =
-                                        st_tables_named_by(search->processes, thread->hart->satp)};
-    user->space = st_guest_user_space(guest, user->tables);
     ST_VEC_EACH (value, &search->values) {
-        if (!user->frame.addr && is_on_stack(thread, value->addr)) {
-            st_read_trap_frame(guest, (struct st_frame_area){value->addr, value->type->size}, user);
+        struct st_rust_type *type = value->type;
+        struct st_frame_area area = {value->addr, type->size};
+        if (type->kind == ST_RUST_POINTER && type->target) {
+            area.addr = st_cached_peek(&search->reader->memory, value->addr, (unsigned)type->size);
+            area.size = type->target->size;
+        }
+        bool is_large = area.size >= (ST_REGISTER_COUNT - 1U) * type->index->word_size;
+        if (is_large && user->space && !user->frame.addr) {
+            st_read_trap_frame(search->guest, area, user);
         }
     }
-    if (!user->frame.addr) {
-        *user = (struct st_user_thread){0};
+}
+
+/*
+ * Sets the frame of a thread whose tables may be known. Variables may tell of any process, so they
+ * give the tables only if they hold them in place, and a trap frame too.
+ */
+static void find_frame(struct thread_search *search, struct st_kernel_thread *thread)
+{
+    struct st_user_thread *user = &thread->user;
+    struct st_user_thread held;
+    search_variables(search, user);
+    if (!user->frame.addr && st_find_user_thread(search->processes, &search->values, 0, &held) &&
+        held.frame.addr && (!user->tables.levels || user->tables.root == held.tables.root)) {
+        *user = held;
     }
+    search_stack(search->guest, thread);
 }
 
 static void add_hart(struct thread_search *search, const struct st_hart *hart,
@@ -132,7 +143,14 @@ static void add_hart(struct thread_search *search, const struct st_hart *hart,
     struct st_kernel_thread thread = {.hart = hart, .registers = hart->thread.registers};
     search->values.count = 0;
     unwind(search, &thread);
-    find_served(search, &thread);
+    thread.user.tables = st_tables_named_by(search->processes, hart->satp);
+    thread.user.space = st_guest_user_space(search->guest, thread.user.tables);
+    find_frame(search, &thread);
+
+    /* A hart may only have kept the tables of the process that it ran last. */
+    if (!thread.user.frame.addr) {
+        thread.user = (struct st_user_thread){0};
+    }
     st_vec_add(threads, thread);
 }
 
@@ -159,25 +177,16 @@ static void add_context(struct thread_search *search, const struct st_saved_cont
     uint64_t pc = thread.registers.pc;
     struct st_guest_image image = st_guest_image_at(&search->guest->kernel, pc);
     search->values.count = 0;
-    st_vec_add(&search->values, context->owner);
     thread.is_stale = !image.program || st_image_function_at(image, pc).start == pc;
     if (!thread.is_stale) {
         thread.registers.pc = call_before(search->guest->memory.arch, image, pc);
         unwind(search, &thread);
     }
 
-    /* The owner goes first, since a parent's variables may tell of its child. */
-    st_rust_values owner = {search->values.items, 1, 1};
-    if (st_find_user_thread(search->processes, &owner, 0, &thread.user)) {
-        struct st_user_thread with_stack;
-        if (!thread.user.frame.addr &&
-            st_find_user_thread(search->processes, &search->values, 0, &with_stack)) {
-            thread.user = with_stack;
-        }
-    } else {
-        st_find_user_thread(search->processes, &search->values, MOST_HOPS, &thread.user);
-    }
-    search_stack(search->guest, &thread);
+    struct st_rust_value owner = context->owner;
+    st_find_user_thread(search->processes, &(st_rust_values){&owner, 1, 1}, MOST_HOPS,
+                        &thread.user);
+    find_frame(search, &thread);
     st_vec_add(threads, thread);
 }
 
