@@ -129,16 +129,17 @@ FRAME void stretch(char *goal, void (*leaf)(void))
     sink += room != NULL;
 }
 
-FRAME void roomy_left(char *goal)
+FRAME void detour(char *goal, void (*leaf)(void))
 {
-    char *volatile room = alloca(1024 + sink % 1);
-    stretch(goal, spin_left);
-    sink += room != NULL;
+    volatile char room[1024];
+    room[0] = 0;
+    stretch(goal, leaf);
+    sink += room[0];
 }
 
-FRAME void narrow_right(char *goal)
+FRAME void from_one_call(void (*callee)(char *, void (*)(void)), char *goal, void (*leaf)(void))
 {
-    stretch(goal, spin_right);
+    callee(goal, leaf);
     sink++;
 }
 
@@ -146,10 +147,10 @@ FRAME void alternate(int stretches)
 {
     char *goal = (char *)__builtin_frame_address(0) - 4096;
     for (double end = used_ms() + ms; used_ms() < end;) {
-        if (stretches) {
-            roomy_left(goal);
-            narrow_right(goal);
-        } else {
+        for (volatile int turn = 0; stretches && turn < 20; turn++) {
+            from_one_call(turn % 2 ? detour : stretch, goal, turn % 2 ? spin_left : spin_right);
+        }
+        if (!stretches) {
             left();
             right();
         }

@@ -66,14 +66,18 @@ def test_the_copy_of_a_coroutines_stack_grows(odd):
     assert whole + count(stacks, CUT + "descend;.*burn") == count(stacks, ";burn")
 
 
+def assert_each_leaf_has_its_callers(stacks):
+    for side, stretched in ("left", "detour;stretch"), ("right", "stretch"):
+        callers = rf"{FIRST};alternate;({side}|from_one_call;{stretched})(;shared)+;spin_{side}"
+        assert count(stacks, callers) == count(stacks, f"spin_{side}") > 0
+
+
 @pytest.mark.parametrize("backend", ["bpf", "perf"])
 @pytest.mark.parametrize("mode", ["alternate", "stretch"])
 def test_no_stack_takes_the_callers_of_the_last_one(odd, backend, mode):
     need_backend(backend)
     stacks, _ = folded("--backend", backend, "-F", 4999, odd, mode, 100)
-    for side in "left", "right":
-        callers = rf"{FIRST};alternate;\w*{side}(;stretch)?(;shared)+;spin_{side}"
-        assert count(stacks, callers) == count(stacks, f"spin_{side}") > 0
+    assert_each_leaf_has_its_callers(stacks)
 
 
 def test_what_has_not_changed_is_not_sent(odd):
@@ -88,9 +92,7 @@ def test_several_readers_give_the_same_stacks(odd):
     script = f"""taskset -c {first} {odd} alternate 400 & taskset -c {last} {odd} stretch 400 &
         sleep 0.1; kill -STOP $PPID; wait; kill -CONT $PPID"""
     stacks, _ = by_bpf("-F", 4999, "sh", "-c", script)
-    for side in "left", "right":
-        callers = rf"{FIRST};alternate;\w*{side}(;stretch)?(;shared)+;spin_{side}"
-        assert count(stacks, callers) == count(stacks, f"spin_{side}") > 0
+    assert_each_leaf_has_its_callers(stacks)
     assert percent(stacks, ";stretch") == pytest.approx(50, abs=5)
 
 

@@ -8,7 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from support.profiling import CAP_SYS_ADMIN, build, need_backend, need_capabilities, started, wait_until
+from support.profiling import (
+    CAP_SYS_ADMIN,
+    build,
+    need_backend,
+    need_capabilities,
+    started,
+    wait_until,
+)
 from support.tools import SYMTRAIL, TIMEOUT, run, symtrail
 
 

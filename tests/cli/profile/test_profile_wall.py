@@ -159,4 +159,6 @@ def test_the_stream_has_a_wait_before_it_ends(waiting, backend):
         first, second = next(blocked), next(blocked)
         profiler.terminate()
         profiler.communicate()
-    assert second["time_ns"] - first["time_ns"] == pytest.approx(first["count"] * 1e9 / 999, abs=3e6)
+    assert second["time_ns"] - first["time_ns"] == pytest.approx(
+        first["count"] * 1e9 / 999, abs=3e6
+    )
