@@ -25,14 +25,20 @@ static bool evaluate(struct st_evaluation *self, struct st_cursor code, uint64_t
     return ok;
 }
 
-/* In a prologue or an epilogue, a frame pointer is the caller's. */
+/* In a prologue or an epilogue, a frame pointer is the caller's, whatever a location says of it. */
 static void find_frame_base(struct st_evaluation *self)
 {
     const struct st_die *function = &self->scope->function->die;
     struct st_value value = st_die_value(function, DW_AT_frame_base);
     struct st_cursor code;
-    if (st_value_block(function->unit, &value, &code) && evaluate(self, code, &self->frame_base) &&
-        (!self->cfa || self->frame_base <= self->cfa)) {
+    if (!st_value_block(function->unit, &value, &code) ||
+        !evaluate(self, code, &self->frame_base)) {
+        return;
+    }
+
+    if (self->cfa && self->frame_base > self->cfa) {
+        self->registers.known &= ~(1U << self->reader->arch->fp);
+    } else {
         self->input.frame_base = &self->frame_base;
     }
 }
@@ -76,7 +82,10 @@ static bool begin(struct st_evaluation *self)
     reader->values.memory.source = self->stack->memory;
 
     if (frame->is_tail_call) {
-        self->registers.known &= ~(1U << reader->arch->sp); /* its frame is gone */
+        /* Its frame is gone. Only gcc ends a location where an epilogue pops the frame pointer. */
+        self->registers.known &= ~(1U << reader->arch->sp);
+        self->registers.known &=
+            ~((uint32_t)!self->scope->function->is_from_gcc << reader->arch->fp);
     } else {
         self->cfa = kept->frame.cfa;
         find_frame_base(self);
@@ -97,7 +106,8 @@ struct st_cursor st_register_bytes(struct st_evaluation *self, uint64_t number)
     const struct st_linux_abi *abi = st_linux_abi_of(arch);
     struct st_cursor all = self->stack->float_registers;
     uint64_t place = number - abi->first_float;
-    if (self->index == 0 && all.at && place < abi->float_count && st_skip(&all, place * abi->float_size)) {
+    if (self->index == 0 && all.at && place < abi->float_count &&
+        st_skip(&all, place * abi->float_size)) {
         return st_read_block(&all, abi->float_size);
     }
     self->budget->lacks_data = true;

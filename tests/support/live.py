@@ -6,8 +6,23 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
+from pathlib import Path
 
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run
+
+
+def status(pid, key):
+    """A field of /proc's status, for all threads."""
+    texts = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return {text.split(f"\n{key}:")[1].split()[0] for text in texts}
+
+
+def await_states(pid, states):
+    deadline = time.monotonic() + TIMEOUT
+    while not status(pid, "State") <= set(states):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 class Talker:

@@ -30,7 +30,7 @@ struct st_breakpad {
         function_list; /* a function's place is the number of its body, from 1 */
     struct st_build_id build_id;
     uint64_t least_image_base; /* if the program is not position-independent; 0 for a library */
-    bool has_functions; /* without a FUNC record, it was made from a stripped file */
+    bool has_functions;        /* without a FUNC record, it was made from a stripped file */
 
     /* The rest is private. */
     ST_VEC(struct st_breakpad_body) bodies;

@@ -104,7 +104,10 @@ C_VALUES = {
 }
 
 
-SPLIT = [("arguments.c", "gcc", "-O2", "-gsplit-dwarf"), ("arguments.c", "clang", "-O0", "-gsplit-dwarf")]
+SPLIT = [
+    ("arguments.c", "gcc", "-O2", "-gsplit-dwarf"),
+    ("arguments.c", "clang", "-O0", "-gsplit-dwarf"),
+]
 
 
 @pytest.mark.parametrize("way", BUILDS[:6] + SPLIT, ids=" ".join)

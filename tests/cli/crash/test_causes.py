@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.cores import allow_cores, build, crashed_thread, gdb_core, make_core, report
+from support.live import await_states
 from support.tools import PROGRAMS, need, run, symtrail
 
 NULL = "null pointer: address 0x18 is not mapped"
@@ -65,6 +66,14 @@ def assert_cause(crash, expected):
 @pytest.mark.parametrize("how", CAUSES)
 def test_the_cause(program, how):
     assert_cause(report(make_core(program, how))[0], CAUSES[how])
+
+
+def test_what_came_before_the_cause_is_a_finding(program):
+    crash, _ = report(make_core(program, "throw-fault"))
+    assert crash["cause"] == NULL
+    assert crash["findings"] == [
+        "It was dying already: uncaught exception std::runtime_error: not the end"
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -238,6 +247,19 @@ def test_a_chain_of_waits_is_no_deadlock(program):
     assert waits(threads[locker]) == ("mutex", "accounts", crash["pid"])
     assert waits(threads[joiner]) == ("thread", None, locker)
     assert "findings" not in crash
+
+
+@pytest.mark.parametrize("how", ["robust", "inheriting"])
+def test_other_kinds_of_mutex(program, how):
+    crash, threads, (locker,) = live_report(program, how)
+    assert waits(threads[locker]) == ("mutex", "accounts", crash["pid"])
+
+
+def test_a_mutex_of_rust_has_no_known_owner(rust_program):
+    with hanging(rust_program, "mutex") as (process, _):
+        await_states(process.pid, "S")
+        (thread,) = json.loads(symtrail("stack", "--format", "json", process.pid).stdout)["threads"]
+    assert waits(thread) == ("mutex", "arguments::LOCK", None)
 
 
 def test_a_mutex_whose_owner_has_ended(program):

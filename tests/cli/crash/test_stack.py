@@ -6,11 +6,11 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from support.cores import TO_MAIN, build, build_i386, own_functions
+from support.live import await_states, status
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 WORKERS = [["meets", *["recurses"] * depth, "worker"] for depth in (1, 2, 3)]
@@ -19,19 +19,6 @@ WORKERS = [["meets", *["recurses"] * depth, "worker"] for depth in (1, 2, 3)]
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     return build(tmp_path_factory.mktemp("stack"))
-
-
-def status(pid, key):
-    """A field of /proc's status, for all threads."""
-    texts = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
-    return {text.split(f"\n{key}:")[1].split()[0] for text in texts}
-
-
-def await_states(pid, states):
-    deadline = time.monotonic() + TIMEOUT
-    while not status(pid, "State") <= set(states):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @contextmanager

@@ -17,10 +17,13 @@ fn die(how: &str, code: u32) {
         "abort" => std::process::abort(),
         "overflow" => drop(deep(1)),
         "memory" => drop(big()),
+        "mutex" => drop((LOCK.lock(), println!(), LOCK.lock())),
         _ => unsafe { std::ptr::write_volatile(black_box(8 as *mut u32), code) },
     }
     black_box(code);
 }
+
+static LOCK: std::sync::Mutex<u8> = std::sync::Mutex::new(0);
 
 #[inline(never)]
 fn big() -> Vec<u8> {

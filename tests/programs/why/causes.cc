@@ -180,7 +180,15 @@ KEEP void idles(const char *name, int number)
 static void block_threads(const std::string &how)
 {
     pthread_barrier_init(&barrier, nullptr, 2);
-    if (how == "deadlock" || how == "timed") {
+    if (how == "robust" || how == "inheriting") {
+        pthread_mutexattr_t kind;
+        pthread_mutexattr_init(&kind);
+        pthread_mutexattr_setrobust(&kind, how == "robust");
+        pthread_mutexattr_setprotocol(&kind, how == "robust" ? 0 : PTHREAD_PRIO_INHERIT);
+        pthread_mutex_init(&accounts, &kind);
+        pthread_mutex_lock(&accounts);
+        start([] { pthread_mutex_lock(&accounts); });
+    } else if (how == "deadlock" || how == "timed") {
         static bool gives_up = how == "timed";
         start([] { both(&accounts, &bank.lock, false); });
         start([] { both(&bank.lock, &accounts, gives_up); });
@@ -234,6 +242,9 @@ static void throw_up(const std::string &how)
         } catch (...) {
             thrower("the second");
         }
+    } else if (how == "throw-fault") {
+        std::set_terminate([] { store(low, 1); });
+        thrower("not the end");
     } else if (how == "throw-thread") {
         start([] { thrower("in a thread"); });
         pthread_join(threads[0], nullptr);
