@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from support import kernel
+from . import kernel
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = ROOT / "tests/programs/embassy_cortex_m"

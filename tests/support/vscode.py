@@ -133,11 +133,11 @@ class Window:
 
         self.until(choose)
 
-    def widen_inspector(self):
+    def widen_inspector(self, pixels=230):
         from selenium.webdriver import ActionChains
 
         sash = self.find(".part.editor .monaco-sash.vertical:not(.disabled)")
-        ActionChains(self.driver).drag_and_drop_by_offset(sash, -230, 0).perform()
+        ActionChains(self.driver).drag_and_drop_by_offset(sash, -pixels, 0).perform()
 
     def set_system_theme(self, theme):
         features = [{"name": "prefers-color-scheme", "value": theme}]

@@ -92,7 +92,7 @@ class Bridge:
         if inferior.num in self.symbols.by_inferior:
             raise gdb.GdbError("symtrail: this inferior only holds symbols; select the target's")
         kind = inferior.connection.type if inferior.connection and inferior.pid else "none"
-        program = inferior.progspace.filename or ""
+        program = self.symbols.program()
         target = Target(inferior.num, kind, inferior.pid, program)
         if target == self.target:
             return
@@ -122,6 +122,8 @@ class Bridge:
     def command(self, words: Sequence[str], has_colour: bool) -> str:
         if is_running():
             raise gdb.GdbError("symtrail: the program is running; interrupt it first")
+        if words[0] == "exe" and not self.symbols.by_inferior:
+            self.symbols.mend_kernel()
         self.update_target()
         thread = thread_id(gdb.selected_thread()) if gdb.selected_thread() else 0
         context = [os.getcwd(), f"{has_colour:d}", f"{thread:x}"]

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import gdb
 
 from .debuggee import print_stop, quoted, run
+from .discarded import copy_with_nothing_at_zero
 
 
 class Image(NamedTuple):
@@ -29,6 +30,20 @@ class UserSymbols:
         self.ask = ask  # the engine, about the selected thread
         self.by_inferior: dict[int, str] = {}
         self.loaded: list[Image] = []
+        self.copies: dict[str, tuple[str, IO[bytes]]] = {}  # by GDB's name: the original's, and it
+
+    def program(self) -> str:
+        """The file of GDB's own program, which is the kernel."""
+        name = gdb.selected_inferior().progspace.filename or ""
+        return self.copies[name][0] if name in self.copies else name
+
+    def mend_kernel(self) -> None:
+        """GDB drops all symbols, and reads them again from the copy."""
+        path = gdb.selected_inferior().progspace.filename
+        if path and path not in self.copies and (copy := copy_with_nothing_at_zero(path)):
+            name = f"/proc/{os.getpid()}/fd/{copy.fileno()}"
+            self.copies[name] = path, copy
+            run(f"symbol-file {name}")
 
     def add(self, path: str) -> None:
         if not self.has(path):

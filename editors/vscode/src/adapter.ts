@@ -68,7 +68,11 @@ class Session extends CallStackSession {
   }
 
   private async async(words: string[]): Promise<AsyncOutput> {
-    return { output: await this.script("async", ...words) };
+    const output = await this.script("async", ...words);
+    if (words[0] === "trace") {
+      this.redrawStacks();
+    }
+    return { output };
   }
 
   private fullPath(file: string): string {

@@ -1,5 +1,6 @@
 /** The Call Stack: GDB's frames with their futures' CIDs, and those of the other privilege level. */
 import * as path from "node:path";
+import { InvalidatedEvent } from "@vscode/debugadapter";
 import { DebugProtocol } from "@vscode/debugprotocol";
 import type { VariableReference } from "cdt-gdb-adapter/dist/types/session";
 import { SteppingSession } from "./stepping";
@@ -57,6 +58,12 @@ export class CallStackSession extends SteppingSession {
     this.foreignFrames.clear();
     this.stacks.clear();
     super.sendStoppedEvent(reason, thread, areAll);
+  }
+
+  /** Futures get their CIDs when tracing begins. */
+  protected redrawStacks(): void {
+    this.stacks.clear();
+    this.sendEvent(new InvalidatedEvent(["stacks"]));
   }
 
   /** Harts may run different programs at one address, and GDB can hold the symbols of only one. */

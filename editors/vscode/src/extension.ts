@@ -9,7 +9,8 @@ const configurationProvider: vscode.DebugConfigurationProvider = {
       return null; // there is no launch.json yet, and VS Code now offers to write one
     }
     const symtrail = vscode.workspace.getConfiguration("symtrail", folder).get<string>("path");
-    return { cwd: folder?.uri.fsPath, symtrail, hasTerminal: true, ...configuration };
+    const cwd = (folder ?? vscode.workspace.workspaceFolders?.[0])?.uri.fsPath;
+    return { cwd, symtrail, hasTerminal: true, ...configuration };
   },
 };
 

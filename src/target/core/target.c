@@ -552,7 +552,7 @@ struct st_target *st_target_open_core(struct symtrail *symbolizer, const char *p
     self->settings = settings;
     self->exe = exe;
     if (st_core_is_bare(core)) {
-        snprintf(self->name, sizeof self->name, "core of %s", core->name);
+        snprintf(self->name, sizeof self->name, "core of a bare machine");
     } else {
         snprintf(self->name, sizeof self->name, "core of process %" PRIu64 " (%s)", core->pid,
                  core->name);

@@ -57,7 +57,7 @@ bool st_bare_core_snapshot(struct symtrail *symbolizer, struct st_target *core, 
                            const struct st_trace_request *request, struct st_error *err)
 {
     if (!exe) {
-        return st_fail(err, "%s is of a bare machine; name its firmware with --exe", core->name);
+        return st_fail(err, "the core of a bare machine needs its firmware; name that with --exe");
     }
     struct held_core held = {{.ops = &ops, .name = core->name, .arch = core->arch}, core};
     struct st_tracer tracer = {symbolizer};

@@ -7,7 +7,7 @@ import pytest
 
 from support import firmware, kernel, rust
 from support.editors import TREE, debug_kernel, gdb, live, trees
-from support.tools import need, symtrail
+from support.tools import need, run, symtrail
 
 TURNS = rust.marked_lines("turns")
 BACKTRACE = "async backtrace --format json"
@@ -162,6 +162,17 @@ def test_breakpoints_in_programs_of_other_kinds(kind):
     with kernel.boot(system) as machine:
         output = debug_kernel(system, machine.address, f"break {place}", "continue", "backtrace 1")
     assert re.search(rf"^#0 +{name}\b", output, re.M)
+
+
+@pytest.mark.slow
+def test_discarded_code_of_a_kernel_with_data_at_zero_names_nothing(system, tmp_path):
+    (tmp_path / "data").write_bytes(bytes(16))
+    flags = [f"--add-section=.percpu={tmp_path}/data", "--set-section-flags=.percpu=alloc,data"]
+    run(need("riscv64-unknown-elf-objcopy"), *flags, system.kernel, tmp_path / "kernel")
+    commands = ["info line *0x20", f"async exe {system.programs[0]}", "echo now\\n"]
+    commands += ["info line *0x20", "info line kernel::report_idle", "async root"]
+    before, after = gdb(tmp_path / "kernel", *commands, name="gdb-multiarch").stdout.split("now\n")
+    assert "0x20 <" in before and re.match(r"No line number information .* 0x20\nLine ", after)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The packaged extension in real VS Code, by mouse alone."""
+"""The packaged extension in real VS Code, by mouse and keyboard."""
 
 import os
 import re
@@ -99,30 +99,63 @@ def test_whole_workflow(tmp_path):
             assert not code.all("#error")
 
 
-def test_kernel(tmp_path):
+def call_stack(code):
+    return [it.text for it in code.all(".debug-call-stack .stack-frame > .label")]
+
+
+def wait_for_frames(code, *patterns):
+    """The match in the Call Stack, which has frames of these names in this order."""
+    whole = ".*".join(f"^{it}$" for it in patterns)
+    return code.until(lambda: re.search(whole, "\n".join(call_stack(code)), re.M | re.S))
+
+
+def test_from_f5_to_a_breakpoint_in_a_user_program(tmp_path):
     for tool in (*kernel.TOOLS, "gdb-multiarch"):
         need(tool)
-    system, source = kernel.example(), kernel.KERNEL / "user/src/bin/words.rs"
-    configuration = {"request": "attach", "program": str(system.kernel)}
+    system, source = kernel.example(), kernel.KERNEL / "user/src/bin/numbers.rs"
+    configuration = {"name": "QEMU", "request": "launch", "program": str(system.kernel)}
+    configuration["qemu"] = kernel.qemu_command(system)
     configuration["userPrograms"] = list(map(str, system.programs))
-    configuration["initCommands"] = ["break kernel::report_idle"]
+    reads, driver = kernel.line_of(source, "pipe.read"), "kernel::process::run_process"
 
-    with kernel.boot(system) as machine:
-        configuration["remote"] = machine.address
-        with window(tmp_path, source.parent, configuration) as code:
-            open_file_and_inspector(code, source.name)
+    with window(tmp_path, kernel.KERNEL, configuration) as code:
+        for name in source.relative_to(kernel.KERNEL).parts:
+            code.click(".explorer-folders-view .monaco-list-row", name)
+        code.find(".editor-actions a[aria-label^='Open Async Inspector']")  # the extension is known
+        code.set_breakpoint(reads)
+        code.press("F5")
+        code.find(".debug-variables .name", "sum")
+        code.collapse("Variables", "Watch")
+        wait_for_frames(code, r"\[async\] numbers::reader", "kernel", rf"\[async\] {driver}")
+
+        code.choose_in_editor("pipe.read", "Trace Function")
+        code.find("iframe.webview")
+        code.widen_inspector(100)
+        with code.inspector():
+            code.find("#phase", "Stopped, tracing")
+            assert code.find("#root").get_property("value") == "numbers::reader"
+
+        cid = wait_for_frames(code, r"\[async CID:(\d+)\] numbers::reader", "kernel")[1]
+
+        # The pipe is empty, so the program sleeps in the kernel before this step ends.
+        code.click("a.codicon-debug-step-over")
+        code.find(".debug-call-stack .line-number", str(reads + 1))
+        wait_for_frames(code, rf"\[async CID:{cid}\] numbers::reader", "kernel")
+        with code.inspector():
+            wait_for_row(code, "numbers::reader", f"running .*CID {cid},")
+            code.click("#log-pane summary")
+            code.find("#log", f"poll numbers::reader  CID {cid}")
+        if folder := os.environ.get("SYMTRAIL_SCREENSHOTS"):
+            code.set_system_theme("dark")
             with code.inspector():
-                press(code, "start", "Stopped")
-                code.click("#generate:enabled")
-                for crate in "kernel", "numbers", "user":
-                    code.click(f"#crates [name={crate}]:checked")
-                    code.find(f"#crates [name={crate}]:not(:checked)")
-                press(code, "trace", "Stopped, tracing")
-                code.click("#continue:enabled")
-                polls = wait_for_row(code, "words::reader", r"CID \d+, (\d+) polls")[1]
-                code.click("#tree .root .children .name", "words::reader")
-            code.find(".statusbar-item", f"Ln {kernel.line_of(source, 'while skip_word')},")
-            with code.inspector():
-                press(code, "stop", "Not running")
-        machine.wait_until_idle()
-        assert int(polls) == machine.polls("words::reader")
+                code.find("body.vscode-dark")
+            code.driver.save_screenshot(f"{folder}/kernel.png")
+
+        code.click(".debug-breakpoints input:checked, .debug-breakpoints .monaco-checkbox.checked")
+        code.find(".codicon-debug-breakpoint-disabled")
+        with code.inspector():
+            press(code, "untrace", "Stopped")
+            code.click("#continue:enabled")
+        code.find(".xterm-rows", "idle after")
+        with code.inspector():
+            press(code, "stop", "Not running")

@@ -109,7 +109,12 @@ void st_backtrace_add_stack(st_backtrace_frames *frames, struct st_async_tree *t
     list_running(tree, stack->place, &running);
     st_walk_start(&walk, stack->view, stack->registers);
     while (frames->count - first < MOST_FRAMES && st_walk_next(&walk)) {
-        add_calls(frames, tree, &running, stack->view, &walk.frame);
+        /* A new thread returns to the start of its entry function, which has made no call. */
+        bool is_made_up = walk.frame_count > 1 && walk.stop.reason == ST_STOP_OUTERMOST &&
+                          walk.frame.is_interrupted && walk.frame.found_by != ST_BY_SIGNAL;
+        if (!is_made_up) {
+            add_calls(frames, tree, &running, stack->view, &walk.frame);
+        }
     }
     for (size_t i = first; first > 0 && i < frames->count; i++) {
         frames->items[i].place =
