@@ -1,4 +1,4 @@
-"""What a sample costs on a compiler, and what sampling costs a program that switches all the time."""
+"""What a sample costs on a compiler, and on a program that switches all the time."""
 
 import json
 import re

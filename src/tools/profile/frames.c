@@ -126,7 +126,8 @@ static void take_chain(struct sample_walk *self, size_t first, enum st_cut cut)
     size_t next = first;
     for (;; next++) {
         uint64_t last = *st_vec_last(&out->pcs);
-        const struct st_row *row = sample->registers ? row_at(self, last) : NULL;
+        const struct st_row *row =
+            sample->registers && self->target.arch ? row_at(self, last) : NULL;
         enum st_frame_role role =
             self->target.arch ? st_role_at(&self->target, last) : ST_ROLE_PLAIN;
         if (role == ST_ROLE_ROOT || role == ST_ROLE_DEAD_END) {

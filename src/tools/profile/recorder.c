@@ -153,6 +153,11 @@ static void forget_other_part(const struct st_recorder *recorder, struct st_task
     }
 }
 
+static const char *name_of(const struct st_task *thread)
+{
+    return thread->name[0] ? thread->name : "[unknown]";
+}
+
 static void find_thread(struct recording *self)
 {
     struct st_recorder *recorder = self->recorder;
@@ -161,8 +166,7 @@ static void find_thread(struct recording *self)
     forget_other_part(recorder, record);
     if (!recorder->stream &&
         (!record->thread || record->names_version != recorder->tasks.names_version)) {
-        const char *name = thread->name[0] ? thread->name : "[unknown]";
-        struct st_profile_thread named = {self->sample->pid, thread->tid, name,
+        struct st_profile_thread named = {self->sample->pid, thread->tid, name_of(thread),
                                           self->process->name};
         record->thread = st_profile_add_thread(recorder->profile, &named);
         record->names_version = recorder->tasks.names_version;
@@ -219,7 +223,8 @@ static void stream_sample(const struct recording *self, uint64_t time_ns)
         .kernel_depth = (uint32_t)sample->kernel_depth,
         .depth = (uint32_t)recorder->streamed.count,
     };
-    strcpy(waiting.command, self->thread->name[0] ? self->thread->name : "[unknown]");
+    const char *name = name_of(self->thread);
+    memcpy(waiting.command, name, strnlen(name, sizeof waiting.command - 1));
     st_sample_stream_add(recorder->stream, &waiting, recorder->streamed.items);
 }
 

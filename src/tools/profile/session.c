@@ -80,8 +80,10 @@ static bool start(struct st_profile_session *session, struct st_error *err)
     if (command && !st_inferior_release(command, err)) {
         return false;
     }
-    for (size_t i = 0; options->on_start && i < session->subjects.inferiors.count; i++) {
-        options->on_start(options->context, session->subjects.inferiors.items[i].pid);
+    ST_VEC_EACH (inferior, &session->subjects.inferiors) {
+        if (options->on_start) {
+            options->on_start(options->context, inferior->pid);
+        }
     }
     return true;
 }

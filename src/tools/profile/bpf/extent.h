@@ -28,7 +28,6 @@ static __always_inline __u64 top_of_first_stack(__u64 start)
 /* The C libraries put a thread's own data just above its stack. 0 for other threads. */
 static __always_inline __u64 thread_pointer(struct task_struct *task)
 {
-    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
     if (!task->clear_child_tid || task->pid == task->tgid) {
         return 0;
     }
@@ -38,6 +37,7 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
     if (HAS_FIELD(task->thread.uw.tp_value)) {
         return task->thread.uw.tp_value;
     }
+    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
     return HAS_FIELD(registers->tp) ? READ(registers->tp) : 0;
 }
 
