@@ -82,7 +82,9 @@ class Server:
     def __init__(self, stack: ExitStack, program: Path) -> None:
         self.child = stack.enter_context(started([program, "serve"]))
         port = int(answer(self.child).split()[1])
-        self.connection = stack.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port)))
+        self.connection = stack.enter_context(
+            closing(http.client.HTTPConnection("127.0.0.1", port))
+        )
         self.requests = 0
 
     def processor_ns(self) -> int:

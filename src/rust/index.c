@@ -262,8 +262,9 @@ void st_rust_index_close(struct st_rust_index *index)
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         st_rust_unit_free(&index->units[i]);
     }
-    struct st_map *maps[] = {&index->vtables, &index->impls, &index->polls,
-                             &index->listed,  &index->types, &index->scopes, &index->untyped_polls, &index->untyped_tasks};
+    struct st_map *maps[] = {&index->vtables,       &index->impls,        &index->polls,
+                             &index->listed,        &index->types,        &index->scopes,
+                             &index->untyped_polls, &index->untyped_tasks};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }

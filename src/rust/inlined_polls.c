@@ -216,7 +216,8 @@ static bool is_entered_once(struct flow_graph *graph, const st_u32s *loads)
     return true;
 }
 
-static void list_exits(const struct flow_graph *graph, st_u64s *exits)
+static void list_exits(const struct flow_graph *graph, struct st_machine_code *machine,
+                       st_u64s *exits)
 {
     const uint8_t *marks = graph->marks.items;
     const struct st_instruction *code = graph->code->items;
@@ -225,6 +226,10 @@ static void list_exits(const struct flow_graph *graph, st_u64s *exits)
         uint32_t to = st_sort_payload(*edge);
         bool is_past = !(marks[to] & LEADS_IN) || code[to].flow == ST_FLOW_RETURN;
         if ((marks[from] & AFTER) && (marks[from] & LEADS_IN) && is_past && (marks[to] & RETURNS)) {
+            while (code[to].flow == ST_FLOW_NEXT && to + 1 < graph->marks.count &&
+                   !st_machine_code_takes_probe(machine, &code[to])) {
+                to++;
+            }
             st_vec_add(exits, code[to].elf_addr);
         }
     }
@@ -253,7 +258,7 @@ void st_inlined_poll_find(const struct st_functions *functions, const struct st_
         find_loads(&graph, functions, function, body, &out->loads);
     }
     if (out->loads.count > 0 && is_entered_once(&graph, &out->loads)) {
-        list_exits(&graph, &out->exits);
+        list_exits(&graph, functions->code, &out->exits);
     } else {
         out->loads.count = 0;
     }
@@ -264,7 +269,7 @@ static bool loops_through_body(struct flow_graph *graph, size_t index)
 {
     uint8_t *marks = graph->marks.items;
     for (size_t i = 0; i < graph->marks.count; i++) {
-        marks[i] &= (uint8_t)~(FOLLOWS | PRECEDES);
+        marks[i] &= (uint8_t) ~(FOLLOWS | PRECEDES);
     }
     marks[index] |= FOLLOWS | PRECEDES;
     spread(graph, &graph->forward, FOLLOWS, 0);
@@ -288,7 +293,8 @@ static bool is_awaited_in_loop(struct flow_graph *graph)
     for (size_t i = 0; i < graph->marks.count; i++) {
         const struct st_instruction *at = &graph->code->items[i];
         bool is_telling = at->stores_byte || (at->flow != ST_FLOW_NEXT && at->flow != ST_FLOW_JUMP);
-        bool is_between = (graph->marks.items[i] & (INSIDE | AFTER | LEADS_IN)) == (AFTER | LEADS_IN);
+        bool is_between =
+            (graph->marks.items[i] & (INSIDE | AFTER | LEADS_IN)) == (AFTER | LEADS_IN);
         if (is_telling && is_between && loops_through_body(graph, i)) {
             return true;
         }
@@ -296,17 +302,26 @@ static bool is_awaited_in_loop(struct flow_graph *graph)
     return false;
 }
 
-/* A probe costs less on a direct jump or call, so this is the next one, if the body has it. */
-static size_t cheapest_from(struct flow_graph *graph, size_t entry)
+/*
+ * Where to probe a way into the body, or SIZE_MAX: at an instruction of the body's that surely
+ * follows the entry. A probe costs least on a direct jump or call.
+ */
+static size_t find_start(struct flow_graph *graph, struct st_machine_code *machine, size_t entry)
 {
     const struct st_instruction *code = graph->code->items;
-    size_t at = entry;
-    while (at + 1 < graph->marks.count && code[at].flow == ST_FLOW_NEXT) {
-        at++;
+    size_t first = SIZE_MAX;
+    for (size_t at = entry; at < graph->marks.count; at++) {
+        bool serves =
+            (graph->marks.items[at] & INSIDE) && st_machine_code_takes_probe(machine, &code[at]);
+        if (serves && st_is_direct_transfer(&code[at]) && !loops_through_body(graph, at)) {
+            return at;
+        }
+        first = serves && first == SIZE_MAX ? at : first;
+        if (code[at].flow != ST_FLOW_NEXT) {
+            break;
+        }
     }
-    bool is_better = st_is_direct_transfer(&code[at]) && (graph->marks.items[at] & INSIDE) &&
-                     !loops_through_body(graph, at);
-    return is_better ? at : entry;
+    return first == SIZE_MAX || loops_through_body(graph, first) ? SIZE_MAX : first;
 }
 
 void st_held_poll_find(const struct st_functions *functions, const struct st_body *body,
@@ -331,9 +346,9 @@ void st_held_poll_find(const struct st_functions *functions, const struct st_bod
     for (size_t i = 0; out->is_known && i < host->count; i++) {
         out->is_avoidable |= (marks[i] & (BEFORE | INSIDE | RETURNS)) == (BEFORE | RETURNS);
         if ((marks[i] & (BEFORE | INSIDE)) == (BEFORE | INSIDE)) {
-            size_t start = cheapest_from(&graph, i);
-            out->is_known = !loops_through_body(&graph, start);
-            st_vec_add(&out->starts, host->items[start].elf_addr);
+            size_t start = find_start(&graph, functions->code, i);
+            out->is_known = start != SIZE_MAX;
+            st_vec_add(&out->starts, host->items[out->is_known ? start : i].elf_addr);
         }
     }
     st_sort_unique(&out->starts);

@@ -115,6 +115,19 @@ static bool read_marked(const struct st_machine_code *code, struct st_cursor *in
     return true;
 }
 
+bool st_machine_code_takes_probe(struct st_machine_code *code, const struct st_instruction *at)
+{
+    /* On x86, the prefixes for a lock and for the four old segments. Others may come before. */
+    static const char refused[] = "\xf0\x26\x2e\x36\x3e";
+    static const char others[] = "\x64\x65\x66\x67\xf2\xf3";
+    struct st_cursor in = bytes_at(code->module->elf, at->elf_addr, at->size);
+    uint8_t byte = st_read_u8(&in);
+    while (memchr(others, byte, sizeof others - 1)) {
+        byte = st_read_u8(&in);
+    }
+    return !code->module->elf->arch->call_pushes || !memchr(refused, byte, sizeof refused - 1);
+}
+
 void st_machine_code_decode(struct st_machine_code *code, struct st_address_range function,
                             st_instructions *out)
 {

@@ -27,12 +27,15 @@ uint64_t st_machine_code_pointer(struct st_machine_code *code, uint64_t elf_addr
 /* The index of the instruction that starts at the address, or SIZE_MAX. */
 size_t st_instruction_at(const st_instructions *instructions, uint64_t elf_addr);
 
-/* A jump, a branch or a call to a fixed address. At a probe, the kernel need not step over these. */
+/* A jump, a branch or a call to a fixed address. The kernel emulates these at a probe. */
 ST_INLINE bool st_is_direct_transfer(const struct st_instruction *at)
 {
     return at->flow >= ST_FLOW_CALL && at->flow <= ST_FLOW_JUMP && at->target &&
            !at->is_through_slot;
 }
+
+/* False for an instruction at which the kernel sets no uprobe. It may not even say so. */
+bool st_machine_code_takes_probe(struct st_machine_code *code, const struct st_instruction *at);
 
 /* Whether the callee is known never to return. */
 bool st_machine_code_diverges(struct st_machine_code *code, const struct st_instruction *call);

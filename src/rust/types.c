@@ -271,8 +271,15 @@ const char *st_rust_type_label(struct st_rust_type *type)
         file = st_text_chars(st_rust_declared_at(type->index, &poll).path);
     }
     type->is_library = st_rust_is_library(type->index, file);
+    type->poll_file = file;
     type->label = st_rust_label(type->index, type->die, type->name);
     return type->label;
+}
+
+const char *st_rust_poll_file(struct st_rust_type *type)
+{
+    st_rust_type_label(type);
+    return type->poll_file;
 }
 
 bool st_rust_is_library_future(struct st_rust_type *type)

@@ -133,6 +133,7 @@ struct st_rust_type {
     bool is_library;
     const char *full_name;
     const char *label;
+    const char *poll_file;
     uint64_t identity;
     const void *fields; /* where a collection or a Waker has its parts */
 };
@@ -179,6 +180,9 @@ const char *st_rust_type_label(struct st_rust_type *type);
 
 /* A type is written anew in each unit. This is the same for all of those. */
 uint64_t st_rust_identity(struct st_rust_type *type);
+
+/* The source file that has a future's code, or NULL. */
+const char *st_rust_poll_file(struct st_rust_type *type);
 
 /* Whether a future's code is not the user's. */
 bool st_rust_is_library_future(struct st_rust_type *type);

@@ -146,7 +146,10 @@ def service_program(name, profile="debug", tokio=None):
     if not program.exists():
         with _locked("services"):
             if not program.exists():
-                project, target = CACHE / "services" / (tokio or "newest"), CACHE / "services/target"
+                project, target = (
+                    CACHE / "services" / (tokio or "newest"),
+                    CACHE / "services/target",
+                )
                 _write(project, files)
                 _run("cargo", "build", f"--target-dir={target}", "--bin", name, *flags, cwd=project)
                 _keep(target / "debug" / name, program)

@@ -37,7 +37,9 @@ class Tracer(Talker):
 
     def __init__(self, *flags, interval=0.05):
         need_uprobes()
-        super().__init__(SYMTRAIL, "async", "trace", "--format=json", f"--interval={interval}", *flags)
+        super().__init__(
+            SYMTRAIL, "async", "trace", "--format=json", f"--interval={interval}", *flags
+        )
         self._reader = None
         self._line = None
         self.first = self.next()

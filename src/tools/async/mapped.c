@@ -23,7 +23,7 @@ bool st_async_is_same_build(struct st_elf *a, struct st_elf *b)
     return size > 0 && size == st_cursor_left(&theirs) && memcmp(ours.at, theirs.at, size) == 0;
 }
 
-/* What a mapped file's own headers say, so that no debug data of other libraries is ever fetched. */
+/* From a mapped file's own headers, so that no debug data of other libraries is ever fetched. */
 struct mapped_origin {
     bool is_by_rustc;
     struct st_module *substitute;

@@ -19,7 +19,7 @@
 #define GLANCE_BLOCK_SIZE (4 * ST_KIB)
 #define LARGEST_WHOLE_COPY (128 * ST_MIB)
 #define MOST_PARTIAL_COPIES 3
-#define COPIED_STACK (128 * ST_KIB) /* above each thread's stack pointer, in a partial copy */
+#define COPIED_STACK (128 * ST_KIB) /* above each thread's stack pointer */
 #define RED_ZONE 128
 
 struct st_async_process {
@@ -188,6 +188,7 @@ static void while_stopped(void *context)
     } else if (self->work == COPY_WHOLE) {
         list_touched(self);
         want_touched(self);
+        want_stacks(self);
         st_frozen_copy(&self->frozen);
     } else {
         want_stacks(self);

@@ -11,8 +11,8 @@ import pytest
 
 from support.futures import snapshot
 from support.live import Talker
-from support.rust import PROFILES, cargo_program, marked_lines, service_program
-from support.tools import TIMEOUT, need, symtrail
+from support.rust import PROFILES, PROJECT, cargo_program, marked_lines, service_program
+from support.tools import TIMEOUT, need, run, symtrail
 from support.tracing import Tracer, code_of, named, own_counts, trace
 
 MS = 1_000_000
@@ -70,6 +70,22 @@ def test_each_handler_of_a_server_is_counted(profile):
     waits = await_at(found["wait"], marked_lines("web")["wait"])["waits"]
     assert found["wait"]["latencies"]["longest_ns"] >= max(waits["total_ns"], 800 * MS)
     assert found["wait"]["slowest_cid"] == named(result, "wait")[0]["cid"]
+
+
+@pytest.mark.parametrize("level", ["s", "3"])
+def test_an_inlined_handler_is_counted_exactly_or_not_at_all(tmp_path, level):
+    source = tmp_path / "framework-1.0.0/lib.rs"  # the version makes it a library
+    source.parent.mkdir()
+    source.write_text((PROJECT / "src/framework.rs").read_text())
+    rustc = [need("rustc"), "--edition=2021", "-g", f"-Copt-level={level}", "--out-dir", tmp_path]
+    run(*rustc, "--crate-type=rlib", "--crate-name=framework", source)
+    run(*rustc, "-L", tmp_path, "--extern=framework", PROJECT / "src/bin/traced_held.rs")
+
+    (result,), said = trace(tmp_path / "traced_held")
+    found = {name: (it["calls"], it["polls"]) for name, it in functions(result).items()}
+    assert own_counts(said) == {"always": [12], "sometimes": [3], "at_once": [6], "repeated": [36]}
+    assert found.pop("repeated", (36, 72)) == (36, 72)
+    assert found == {"always": (12, 24), "sometimes": (3, 6), "at_once": (6, 6)}
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -35,10 +35,14 @@ def profile_requests(profile, seconds, *flags):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_processor_time_is_under_the_await_chain(profile):
     stacks, _, _ = profile_requests(profile, 1.5)
-    chain = f"timed;timed::request;await at timed.rs:{MARKS['cache'] + 1};timed::render;timed::checksum"
+    chain = (
+        f"timed;timed::request;await at timed.rs:{MARKS['cache'] + 1};timed::render;timed::checksum"
+    )
     assert count(stacks, "^" + chain) == count(stacks, "timed::checksum") > 0
     assert count(stacks, r"\[suspended\]") == 0
-    assert count(stacks, r"timed::request.*;tokio::runtime::scheduler::multi_thread::worker::run") == 0
+    assert (
+        count(stacks, r"timed::request.*;tokio::runtime::scheduler::multi_thread::worker::run") == 0
+    )
 
 
 @pytest.mark.slow
@@ -77,7 +81,9 @@ def test_the_summary_of_the_readmes_example_names_its_lock():
     for seconds in (1, 4, 16):
         flags = ["--async", "--wall", "-d", seconds]
         text = symtrail("profile", *flags, "--", cargo_program("shop")).stdout
-        if re.search(r"shop::reserve at shop.rs:\d+, awaiting tokio::sync::mutex::Mutex::lock", text):
+        if re.search(
+            r"shop::reserve at shop.rs:\d+, awaiting tokio::sync::mutex::Mutex::lock", text
+        ):
             return
     pytest.fail(text)
 

@@ -159,7 +159,9 @@ def test_trace_diff(tmp_path):
     (tmp_path / "symbols").write_text("00000100 D tohost\n")
     rows = [(0, "csrwi mtvec, 16", ""), (16, "li a0, 1", "x10 0x00000001")]
     rows += [(20, "sw a0, 256(zero)", "mem 0x00000100 0x00000001")]
-    log = [f"core 0: 3 {pc:#010x} ({difftest.encode(text):#010x}) {rest}" for pc, text, rest in rows]
+    log = [
+        f"core 0: 3 {pc:#010x} ({difftest.encode(text):#010x}) {rest}" for pc, text, rest in rows
+    ]
     log[1:1] = [f"core 0: 0x00000004 ({difftest.encode('div a0, a0, a0'):#010x}) div"]
     log[2:2] = ["core 0: exception trap_illegal_instruction, epc 0x00000004"]
     (tmp_path / "log").write_text("\n".join(log) + "\n")

@@ -128,6 +128,8 @@ static void describe(struct st_snapshot *self, const struct st_snapshot_node *no
     } else if (node->variant) {
         out->file = st_text_chars(node->variant->place.path);
         out->line = node->variant->place.line;
+    } else if (self->input->wants_frames_only && node->value.type) {
+        out->file = st_rust_poll_file(node->value.type); /* a profile tells libraries by it */
     }
     if (!out->note && !frame && node->variant && node->variant->is_in_macro && !out->is_library) {
         note_macro(self, node->value.type, out);

@@ -1,4 +1,4 @@
-/* Percentiles of durations, in fixed memory: the buckets grow with the value, as in HdrHistogram. */
+/* Percentiles of durations, in fixed memory: buckets widen with the value, as in HdrHistogram. */
 #pragma once
 
 #include "base/vec.h"

@@ -57,8 +57,9 @@ static void list(struct st_functions *const *programs, size_t count,
             if (function->is_erased && !function->line) {
                 continue; /* only its type is known, which may be no future at all */
             }
-            bool counts = tells_counted && (st_probes_find(programs[i], function, &probes).counts ||
-                                            st_probes_find_held(programs[i], function, &probes).counts);
+            bool counts =
+                tells_counted && (st_probes_find(programs[i], function, &probes).counts ||
+                                  st_probes_find_held(programs[i], function, &probes).counts);
             st_vec_add(out, (struct st_listed){
                                 .function = function,
                                 .is_listed = st_whitelist_has(whitelist, function),

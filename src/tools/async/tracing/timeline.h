@@ -1,6 +1,7 @@
 /*
  * An observer that writes a timeline for Perfetto, in the Trace Event Format: each poll on its
- * thread, each future with its waits on a track of its own, and an arrow from each wake to its poll.
+ * thread, each future with its waits on a track of its own, and an arrow from each wake to its
+ * poll.
  */
 #pragma once
 

@@ -26,8 +26,8 @@ static void add_returns(const struct st_functions *functions, struct st_address_
     ST_AUTO_FREE st_instructions code = {0};
     st_machine_code_decode(functions->code, function, &code);
     ST_VEC_EACH (at, &code) {
-        uint64_t target = at->is_through_slot ? st_machine_code_pointer(functions->code, at->target)
-                                              : at->target;
+        uint64_t target =
+            at->is_through_slot ? st_machine_code_pointer(functions->code, at->target) : at->target;
         bool jumps_out = (at->flow == ST_FLOW_JUMP || at->flow == ST_FLOW_ONWARDS) &&
                          (target < function.start || target >= function.end);
         struct st_die callee;
