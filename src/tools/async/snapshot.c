@@ -41,8 +41,8 @@ static void end(struct st_snapshot *self)
     st_vec_free(&self->parts);
     st_buffer_free(&self->text);
     st_member_paths_free(&self->paths);
-    free(self->root_indexes);
-    free(self->waits);
+    st_leaf_search_free(self->leaves);
+    st_vec_free(&self->waits);
     st_vec_free(&self->demands);
     st_vec_free(&self->awaited_tasks);
 }
@@ -101,9 +101,13 @@ static bool is_in_flux(struct st_snapshot *self, const struct st_root_candidate 
 /* Its work items are followed at once, while its memory is in the processor's cache. */
 static void add_root(struct st_snapshot *self, struct st_root_candidate candidate)
 {
+    uint32_t first = (uint32_t)self->nodes.count;
     st_add_root(self, &candidate, ST_NONE);
     if (candidate.layout) {
         st_queue_task_links(self, &candidate);
+    }
+    if (candidate.layout && !self->input->wants_frames_only) {
+        st_read_task_waits(self, first, candidate.header);
     }
     st_follow_work_items(self);
 }

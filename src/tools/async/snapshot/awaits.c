@@ -411,6 +411,7 @@ static void describe_root(struct st_snapshot *self, const struct st_root_candida
     }
 
     struct st_snapshot_node *node = &self->nodes.items[index];
+    root.task_id = candidate->layout && candidate->layout->id.type ? candidate->order : 0;
     root.task_state = (uint8_t)task_state_of(candidate, node);
     node->is_task = candidate->task != ST_NOT_A_TASK;
     node->may_be_dropped = candidate->is_cancelled || candidate->task == ST_TASK_RUNNING ||

@@ -164,11 +164,10 @@ static void add_tree(struct st_snapshot *self, const struct node_links *links,
             out->place = self->input->threads[root->thread].place;
         }
         describe(self, &self->nodes.items[at], out);
-        out->wait = self->waits ? self->waits[at] : NULL;
+        out->wait = self->waits.count ? self->waits.items[at] : NULL;
         if (depth == 0) {
             out->task_state = root->task_state;
-            out->task_id =
-                root->layout ? st_read_field(&self->reader, root->header, root->layout->id) : 0;
+            out->task_id = root->task_id;
         }
         if (links[at].first_child) {
             at = links[at].first_child - 1;
@@ -198,9 +197,6 @@ void st_write_tree(struct st_snapshot *self)
 
     st_vec_sort(&self->roots, compare_roots);
     ST_VEC_EACH (root, &self->roots) {
-        if (root + ST_TURNS_AHEAD <= st_vec_last(&self->roots)) {
-            st_cached_prefetch(&self->reader.memory, root[ST_TURNS_AHEAD].header, ST_CACHE_LINE);
-        }
         if (self->nodes.items[root->node].parent == ST_NONE) {
             add_tree(self, links, root);
         }

@@ -19,7 +19,7 @@ enum {
     SOME_LOCK /* that of a crate that we know by its names alone */
 };
 
-struct leaf_search {
+struct st_leaf_search {
     struct st_snapshot *snapshot;
     struct st_wait_query query;
     struct st_map leaves; /* by type: its row, or one of the two above */
@@ -140,7 +140,7 @@ void st_name_wait(struct st_snapshot *self, struct st_wait *wait, struct st_rust
     name_static(self, wait, lock);
 }
 
-static void describe_task(struct leaf_search *self)
+static void describe_task(struct st_leaf_search *self)
 {
     struct st_snapshot *snapshot = self->snapshot;
     struct st_wait *wait = &self->query.wait;
@@ -170,7 +170,7 @@ static void describe_task(struct leaf_search *self)
     st_vec_add(&self->query.members, wait->addr);
 }
 
-static void add_demand(struct leaf_search *self, uint32_t node, struct st_wait *wait)
+static void add_demand(struct st_leaf_search *self, uint32_t node, struct st_wait *wait)
 {
     struct st_snapshot *snapshot = self->snapshot;
     const struct st_wait_query *query = &self->query;
@@ -189,7 +189,7 @@ static void add_demand(struct leaf_search *self, uint32_t node, struct st_wait *
 }
 
 /* A node's waits are in the order of their kinds, so a socket is the first. */
-static void keep(struct leaf_search *self, uint32_t node)
+static void keep(struct st_leaf_search *self, uint32_t node)
 {
     struct st_snapshot *snapshot = self->snapshot;
     struct st_wait_query *query = &self->query;
@@ -199,11 +199,12 @@ static void keep(struct leaf_search *self, uint32_t node)
     if (query->named) {
         query->wait.name = name_of(snapshot, query->named, query->flavor);
     }
+    snapshot->has_dead_end |= query->wait.kind == ST_WAIT_NOTHING && query->wait.name;
     name_static(snapshot, &query->wait, query->demand.value);
 
     struct st_wait *wait =
         st_must(st_arena_copy(&snapshot->tree->arena, &query->wait, sizeof *wait));
-    struct st_wait **link = &snapshot->waits[node];
+    struct st_wait **link = &snapshot->waits.items[node];
     while (*link && (*link)->kind <= wait->kind) {
         link = &(*link)->next;
     }
@@ -216,7 +217,7 @@ static void keep(struct leaf_search *self, uint32_t node)
     }
 }
 
-static bool read_with(struct leaf_search *self, st_wait_reader *read, struct st_rust_value value)
+static bool read_with(struct st_leaf_search *self, st_wait_reader *read, struct st_rust_value value)
 {
     struct st_wait_query *query = &self->query;
     query->value = value;
@@ -230,7 +231,7 @@ static bool read_with(struct leaf_search *self, st_wait_reader *read, struct st_
 }
 
 /* Reads the sources among the values on the stack and in what they own. It counts those found. */
-static size_t search_owned(struct leaf_search *self, uint32_t index, size_t *steps_left)
+static size_t search_owned(struct st_leaf_search *self, uint32_t index, size_t *steps_left)
 {
     struct st_snapshot *snapshot = self->snapshot;
     size_t found = 0;
@@ -255,7 +256,7 @@ static size_t search_owned(struct leaf_search *self, uint32_t index, size_t *ste
 }
 
 /* What a future shares with others counts only if it has nothing else to wait for. */
-static void search_sources(struct leaf_search *self, uint32_t index)
+static void search_sources(struct st_leaf_search *self, uint32_t index)
 {
     const struct st_snapshot_node *node = &self->snapshot->nodes.items[index];
     size_t steps_left = MOST_STEPS;
@@ -274,7 +275,7 @@ static void search_sources(struct leaf_search *self, uint32_t index)
     }
 }
 
-static bool read_some_lock(struct leaf_search *self, struct st_rust_value waiter)
+static bool read_some_lock(struct st_leaf_search *self, struct st_rust_value waiter)
 {
     struct st_rust_value lock = st_lock_behind(self->snapshot, waiter);
     struct st_wait_query *query = &self->query;
@@ -287,7 +288,7 @@ static bool read_some_lock(struct leaf_search *self, struct st_rust_value waiter
     return lock.type != NULL;
 }
 
-static uint64_t row_of(struct leaf_search *self, struct st_rust_type *type)
+static uint64_t row_of(struct st_leaf_search *self, struct st_rust_type *type)
 {
     uint64_t row = st_map_get(&self->leaves, (uintptr_t)type);
     if (!row) {
@@ -300,7 +301,7 @@ static uint64_t row_of(struct leaf_search *self, struct st_rust_type *type)
     return row;
 }
 
-static void begin_query(struct leaf_search *self, uint32_t index, bool is_exact)
+static void begin_query(struct st_leaf_search *self, uint32_t index, bool is_exact)
 {
     const struct st_snapshot_node *nodes = self->snapshot->nodes.items;
     uint32_t at = index;
@@ -309,12 +310,11 @@ static void begin_query(struct leaf_search *self, uint32_t index, bool is_exact)
         bool is_read = at != ST_NONE && nodes[at].value.addr && nodes[at].frame == ST_NONE;
         self->query.above[i] = is_read ? nodes[at].value : (struct st_rust_value){0};
     }
-    self->query.task = st_root_above(self->snapshot, index)->header;
     self->query.is_exact = is_exact;
     self->snapshot->paths.fault = ST_FAULT_NONE;
 }
 
-static void read_node(struct leaf_search *self, uint32_t index)
+static void read_node(struct st_leaf_search *self, uint32_t index)
 {
     struct st_snapshot *snapshot = self->snapshot;
     struct st_snapshot_node *node = &snapshot->nodes.items[index];
@@ -347,7 +347,7 @@ static void read_node(struct leaf_search *self, uint32_t index)
 }
 
 /* Its system call has the futex's address as its first argument. */
-static void read_blocked_thread(struct leaf_search *self, uint32_t thread)
+static void read_blocked_thread(struct st_leaf_search *self, uint32_t thread)
 {
     struct st_snapshot *snapshot = self->snapshot;
     struct st_async_stack *stack = &snapshot->stacks[thread];
@@ -369,28 +369,61 @@ static void read_blocked_thread(struct leaf_search *self, uint32_t thread)
     }
 }
 
+/* It makes room for the waits of all nodes so far. */
+static struct st_leaf_search *search_of(struct st_snapshot *snapshot)
+{
+    if (!snapshot->leaves) {
+        snapshot->leaves = st_xnew(struct st_leaf_search);
+        *snapshot->leaves =
+            (struct st_leaf_search){snapshot, {&snapshot->paths, snapshot->input->now_ns}};
+    }
+    while (snapshot->waits.count < snapshot->nodes.count) {
+        st_vec_add(&snapshot->waits, NULL);
+    }
+    return snapshot->leaves;
+}
+
+void st_leaf_search_free(struct st_leaf_search *search)
+{
+    if (search) {
+        st_vec_free(&search->query.members);
+        st_vec_free(&search->stack);
+        st_vec_free(&search->shared);
+        st_map_free(&search->leaves);
+        free(search);
+    }
+}
+
+static bool is_unread(const struct st_snapshot_node *node)
+{
+    return node->state == ST_STATE_PENDING && node->value.addr && !node->fault &&
+           !node->is_reference && !node->has_read_wait;
+}
+
+/* A handle must wait until its task has a node. */
+void st_read_task_waits(struct st_snapshot *snapshot, uint32_t first, uint64_t header)
+{
+    struct st_leaf_search *self = search_of(snapshot);
+    self->query.task = header;
+    for (uint32_t i = first; i < snapshot->nodes.count; i++) {
+        struct st_snapshot_node *node = &snapshot->nodes.items[i];
+        if (is_unread(node) && node->value.type->role != ST_RUST_TASK_HANDLE) {
+            node->has_read_wait = true;
+            read_node(self, i);
+        }
+    }
+}
+
 void st_read_waits(struct st_snapshot *snapshot)
 {
-    struct leaf_search self = {snapshot, {&snapshot->paths, snapshot->input->now_ns}};
-    snapshot->waits = st_xnew_array(struct st_wait *, snapshot->nodes.count);
+    struct st_leaf_search *self = search_of(snapshot);
     for (uint32_t i = 0; i < snapshot->nodes.count && st_snapshot_step(snapshot); i++) {
-        const struct st_snapshot_node *node = &snapshot->nodes.items[i];
-        const struct st_snapshot_node *later =
-            &snapshot->nodes.items[st_min(i + 4ULL * ST_TURNS_AHEAD, snapshot->nodes.count - 1)];
-        if (later->state == ST_STATE_PENDING && later->value.addr && later->value.type) {
-            st_cached_prefetch(&snapshot->reader.memory, later->value.addr,
-                               st_min(later->value.type->size, 3 * ST_CACHE_LINE));
-        }
-        if (node->state == ST_STATE_PENDING && node->value.addr && !node->fault &&
-            !node->is_reference) {
-            read_node(&self, i);
+        if (is_unread(&snapshot->nodes.items[i])) {
+            self->query.task = st_root_above(snapshot, i)->header;
+            read_node(self, i);
         }
     }
     for (uint32_t i = 0; i < snapshot->input->thread_count; i++) {
-        read_blocked_thread(&self, i);
+        read_blocked_thread(self, i);
     }
-    st_vec_free(&self.query.members);
-    st_vec_free(&self.stack);
-    st_vec_free(&self.shared);
-    st_map_free(&self.leaves);
 }

@@ -1,36 +1,19 @@
 /* The questions that the later steps ask of the finished trees. */
 #include <inttypes.h>
 
+#include "base/sort.h"
 #include "rust/names.h"
 #include "tools/async/snapshot/state.h"
 
-/* A parent mostly comes before its children, so each takes a step or two. */
-static void index_roots(struct st_snapshot *self)
-{
-    free(self->root_indexes);
-    uint32_t *indexes = st_xnew_array(uint32_t, self->nodes.count);
-    for (uint32_t i = 0; i < self->roots.count; i++) {
-        uint32_t node = self->roots.items[i].node;
-        indexes[node] = self->nodes.items[node].parent == ST_NONE ? i + 1 : 0;
-    }
-    for (uint32_t i = 0; i < self->nodes.count; i++) {
-        uint32_t known = i;
-        while (!indexes[known]) {
-            known = self->nodes.items[known].parent;
-        }
-        for (uint32_t at = i; at != known; at = self->nodes.items[at].parent) {
-            indexes[at] = indexes[known];
-        }
-    }
-    self->root_indexes = indexes;
-}
-
+/* Roots are in the order of their nodes until the tree is written. */
 struct st_snapshot_root *st_root_above(struct st_snapshot *self, uint32_t node)
 {
-    if (!self->root_indexes) {
-        index_roots(self);
+    while (self->nodes.items[node].parent != ST_NONE) {
+        node = self->nodes.items[node].parent;
+        st_snapshot_step(self);
     }
-    return &self->roots.items[self->root_indexes[node] - 1];
+    const struct st_snapshot_root *roots = self->roots.items;
+    return &self->roots.items[ST_PARTITION_POINT(i, self->roots.count, roots[i].node < node)];
 }
 
 uint32_t st_node_of_task(const struct st_snapshot *self, uint64_t header)
@@ -51,8 +34,7 @@ const char *st_future_name(struct st_snapshot *self, uint32_t index)
     while (node->parent != ST_NONE && !is_users(self, node) && st_snapshot_step(self)) {
         node = &self->nodes.items[node->parent];
     }
-    const struct st_snapshot_root *root = st_root_above(self, index);
-    uint64_t id = root->layout ? st_read_field(&self->reader, root->header, root->layout->id) : 0;
+    uint64_t id = st_root_above(self, index)->task_id;
     if (node->value.type && id && !is_users(self, node)) {
         return st_async_tree_format(self->tree, "task %" PRIu64, id);
     }

@@ -107,14 +107,18 @@ static void explain_lost(struct st_snapshot *self, const struct lost_group *lost
 static void find_lost(struct st_snapshot *self)
 {
     struct lost_groups groups = {0};
-    for (uint32_t i = 0; i < self->nodes.count; i++) {
+    bool may_have_any = self->has_dead_end;
+    ST_VEC_EACH (root, &self->roots) {
+        may_have_any |= root->lacks_waker;
+    }
+    for (uint32_t i = 0; may_have_any && i < self->nodes.count; i++) {
         if (self->nodes.items[i].fault) {
             st_root_above(self, i)->lacks_waker = false;
         }
     }
-    for (uint32_t i = 0; i < self->nodes.count; i++) {
+    for (uint32_t i = 0; may_have_any && i < self->nodes.count; i++) {
         const struct st_snapshot_node *node = &self->nodes.items[i];
-        const struct st_wait *wait = self->waits[i];
+        const struct st_wait *wait = self->waits.items[i];
         if (node->state != ST_STATE_PENDING || !node->value.type) {
             continue;
         }
@@ -231,7 +235,7 @@ static void survey_tasks(struct st_snapshot *self, struct worker_survey *survey)
     }
 
     for (uint32_t i = 0; i < self->nodes.count; i++) {
-        const struct st_wait *wait = self->waits[i];
+        const struct st_wait *wait = self->waits.items[i];
         if (!wait || wait->status != ST_WAIT_WAITING ||
             st_root_above(self, i)->task_state == ST_TASK_STATE_CANCELLED ||
             (wait->kind != ST_WAIT_TIMER && wait->kind != ST_WAIT_SOCKET)) {

@@ -130,7 +130,8 @@ struct st_snapshot_node {
     uint8_t fault;
     bool is_task;
     bool may_be_dropped; /* by whoever keeps it, polls it or has aborted it */
-    bool is_in_bucket;
+    bool is_in_bucket : 1;
+    bool has_read_wait : 1;
     bool is_reference; /* to a future that has its own node elsewhere */
 };
 
@@ -142,6 +143,7 @@ struct st_snapshot_root {
     /* The rest may be zero. */
     const struct st_task_layout *layout;
     uint64_t header;
+    uint64_t task_id;
     uint32_t keeper;       /* plus one: the node that surely owns it, and does not await it */
     uint32_t needs_thread; /* plus one: the only one that can poll it, if that is blocked */
     uint8_t task_state;    /* an enum st_async_task_state */
@@ -216,9 +218,10 @@ struct st_snapshot {
     struct st_buffer text;
 
     struct st_member_paths paths;
-    uint32_t *root_indexes; /* see lookup.c */
-    struct st_wait **waits; /* by node, each in the tree's arena; NULL until they are read */
+    struct st_leaf_search *leaves;
+    ST_VEC(struct st_wait *) waits; /* by node, each in the tree's arena; empty if none is wanted */
     ST_VEC(struct st_node_demand) demands;
+    bool has_dead_end; /* a wait for something that can never finish */
     st_u64s awaited_tasks;      /* their headers */
     struct st_map wait_names;   /* by type */
     struct st_map static_names; /* by a value's key */
@@ -329,7 +332,7 @@ size_t st_score_root(struct st_snapshot *self, const struct st_root_candidate *c
 /* parked.c */
 void st_add_parked_root(struct st_snapshot *self);
 
-/* lookup.c. No node may be added after the first call of st_root_above. */
+/* lookup.c */
 struct st_snapshot_root *st_root_above(struct st_snapshot *self, uint32_t node);
 uint32_t st_node_of_task(const struct st_snapshot *self, uint64_t header);
 const char *st_thread_name(const struct st_snapshot *self, uint32_t thread);
@@ -357,6 +360,12 @@ void st_bind_local_tasks(struct st_snapshot *self, uint32_t thread);
 uint32_t st_gate_of(const struct st_snapshot *self, const struct st_snapshot_root *root);
 
 /* leaves.c */
+void st_leaf_search_free(struct st_leaf_search *search);
+
+/* For the nodes from `first` on, which are a task that is still in the processor's cache. */
+void st_read_task_waits(struct st_snapshot *snapshot, uint32_t first, uint64_t header);
+
+/* For all other nodes, and the threads. */
 void st_read_waits(struct st_snapshot *snapshot);
 void st_name_wait(struct st_snapshot *self, struct st_wait *wait, struct st_rust_value lock);
 bool st_same_crate(struct st_rust_type *a, struct st_rust_type *b);

@@ -182,6 +182,7 @@ uint32_t st_bind_job(struct st_snapshot *self, const struct st_task_layout *layo
     struct st_snapshot_root *root = st_root_above(self, found->root);
     root->layout = layout;
     root->header = header;
+    root->task_id = st_read_field(&self->reader, header, layout->id);
     st_must(st_map_put(&self->tasks, header, found->root + 1ULL));
     return found->root;
 }

@@ -262,7 +262,7 @@ static bool moves_by_itself(const struct deadlock_solver *self, uint32_t index)
     const struct st_snapshot_node *node = &self->nodes[index];
     bool is_waiting = node->state == ST_STATE_SUSPENDED || node->state == ST_STATE_PENDING;
     return !(self->progress[index].flags & WAITS) &&
-           (!is_waiting || node->child_count == 0 || self->graph->snapshot->waits[index] ||
+           (!is_waiting || node->child_count == 0 || self->graph->snapshot->waits.items[index] ||
             drop_policy_of(self, index) == ST_DROPS_ANY_TIME);
 }
 
