@@ -28,5 +28,5 @@ async fn checkout(ledger: Arc<Mutex<Ledger>>) {
 #[tokio::main]
 async fn main() {
     let ledger = Arc::new(Mutex::new(Ledger(0)));
-    tokio::spawn(checkout(ledger)).await.unwrap();
+    checkout(ledger).await;
 }

@@ -107,7 +107,11 @@ def test_embassy(profile, tmp_path):
     for tree in trees:
         check_leaves(tree, FIRMWARE)
         main = waits_in(roots_by_name(tree)["main"])
-        assert sorted(wait.get("name", wait["kind"]) for wait in main) == ["BUTTON", "timer", "timer"]
+        assert sorted(wait.get("name", wait["kind"]) for wait in main) == [
+            "BUTTON",
+            "timer",
+            "timer",
+        ]
         (finding,) = tree["findings"]
         assert finding.startswith("Deadlock: ")
         assert "firmware::sensor holds I2C as `_i2c` and waits for SPI" in finding
@@ -149,12 +153,15 @@ def test_unread_responses_hold_an_http2_window(profile, tmp_path):
         (wait,) = waits_in(roots_by_name(tree)["main::{async_block#0}"])
         assert (wait["kind"], wait["stream"], wait["window"]) == ("http2", 9, 0)
         (finding,) = tree["findings"]
-        assert finding.startswith("Likely deadlock: web::download holds unread HTTP/2 data as `unread`")
+        assert finding.startswith(
+            "Likely deadlock: web::download holds unread HTTP/2 data as `unread`"
+        )
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("name", "profile", "count"), [("redis", "debug", 100), ("web", "debug", 50), ("web", "release", 50)]
+    ("name", "profile", "count"),
+    [("redis", "debug", 100), ("web", "debug", 50), ("web", "release", 50)],
 )
 def test_a_server_under_load_gets_no_finding(name, profile, count):
     states = set()

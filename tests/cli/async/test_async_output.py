@@ -104,7 +104,9 @@ def test_wrappers_of_libraries_are_folded():
 
 
 def test_a_filter_picks_tasks_and_unfolds_what_it_matches():
-    assert shown("?TRACE", wrapped()) == "hyper::Connection tower::Trace app::handle db::Row".split()
+    assert (
+        shown("?TRACE", wrapped()) == "hyper::Connection tower::Trace app::handle db::Row".split()
+    )
     assert shown("?app.rs:5", wrapped()) == ["hyper::Connection", "app::handle", "db::Row"]
     assert 'filter: 0 of 2 roots mention "x"' in write(describe(wrapped()), "text", "?x")
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.futures import all_nodes, core_of, hung, known, outlines, snapshot
 from support.rust import PROFILES, cargo_program, marked_lines
-from support.tools import need
+from support.tools import ROOT, need
 
 pytestmark = pytest.mark.parametrize("profile", PROFILES)
 
@@ -224,6 +224,12 @@ def test_a_deadlock_is_explained(profile, tmp_path):
         (leaf,) = by_name([task], "tokio::sync::batch_semaphore::Acquire")
         assert task["note"].startswith("holds Mutex<Accounts> at 0x")
         assert leaf["note"].endswith("held by deadlock::audit")
+
+
+def test_the_futurelock_of_the_readme_is_explained(profile, tmp_path):
+    for tree in both_ways("futurelock", profile, tmp_path):
+        (finding,) = tree["findings"]
+        assert finding in (ROOT / "README.md").read_text()
 
 
 def test_a_busy_program_never_shows_remains(profile):

@@ -96,8 +96,9 @@ static enum st_async_look look_of(const struct outline_builder *self,
 
     bool is_in_connection = root->connection && !above.is_below_user;
     if (node->wait) {
-        bool is_aside = only_listens(node->wait) ? root->has_main_wait && !above.is_below_user
-                                                 : root->has_user_code && at + 1 == root->connection;
+        bool is_aside = only_listens(node->wait)
+                            ? root->has_main_wait && !above.is_below_user
+                            : root->has_user_code && at + 1 == root->connection;
         bool is_repeated = node[-1].depth < node->depth &&
                            st_async_waits_read_alike(node[-1].wait, node->wait) &&
                            node->wait->kind == ST_WAIT_HTTP2;

@@ -190,7 +190,9 @@ static bool list_branches(struct st_snapshot *self, struct st_rust_value future,
         const struct st_rust_member *branch = &branches.type->members.items[i];
         if (!(disabled >> i & 1)) {
             st_list_futures(
-                self, (struct st_rust_value){branch->type, branches.addr + branch->offset, ST_VIA_AWAIT}, index);
+                self,
+                (struct st_rust_value){branch->type, branches.addr + branch->offset, ST_VIA_AWAIT},
+                index);
         }
     }
     return true;

@@ -221,7 +221,7 @@ struct st_snapshot {
     struct st_leaf_search *leaves;
     ST_VEC(struct st_wait *) waits; /* by node, each in the tree's arena; empty if none is wanted */
     ST_VEC(struct st_node_demand) demands;
-    bool has_dead_end; /* a wait for something that can never finish */
+    bool has_dead_end;          /* a wait for something that can never finish */
     st_u64s awaited_tasks;      /* their headers */
     struct st_map wait_names;   /* by type */
     struct st_map static_names; /* by a value's key */

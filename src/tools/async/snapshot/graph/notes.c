@@ -73,7 +73,7 @@ static const struct st_wait_holders *list_holders(struct st_wait_graph *self,
         if (holder->kind == ST_HOLDER_UNSEEN && (holder->thread == ST_NONE || !has_permits)) {
             holders.has_unseen = true;
         } else if (holder->kind != ST_HOLDER_IN_LINE && holder->kind != ST_HOLDER_OWNER &&
- !st_is_repeated(self, holder) &&
+                   !st_is_repeated(self, holder) &&
                    (holder->kind != ST_HOLDER_GRANT || has_permits)) {
             add_name(&holders, st_holder_name(self->snapshot, holder));
         }

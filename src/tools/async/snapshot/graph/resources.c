@@ -85,7 +85,8 @@ void st_add_resources(struct st_wait_graph *self)
                                    demand->demand.wanted,
                                    demand->demand.granted,
                                    demand->wait,
-                                   demand->is_exact && !self->snapshot->waits.items[demand->node]->next};
+                                   demand->is_exact &&
+                                       !self->snapshot->waits.items[demand->node]->next};
         resource->first_waiter = (uint32_t)self->waiters.count;
         st_vec_add(&self->waiters, waiter);
 
