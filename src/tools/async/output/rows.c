@@ -65,7 +65,8 @@ static int compare_numbers(const void *left, const void *right)
 static uint32_t flags_of(const struct st_async_node *node, const struct st_outline_entry *entry)
 {
     const struct st_wait *wait = node->wait;
-    uint32_t waits = wait ? (wait->kind + 1U) << 4 | wait->direction << 2 | wait->status : 0;
+    uint32_t waits =
+        wait ? (wait->kind + 1U) << 4 | (uint32_t)wait->direction << 2 | wait->status : 0;
     return waits << 24 | (uint32_t)node->task_state << 20 | (uint32_t)entry->look << 16 |
            (uint32_t)node->state << 8 | (uint32_t)node->edge << 4 | (uint32_t)node->kind << 3 |
            (uint32_t)(entry->connection != 0) << 2 | (uint32_t)(node->note != NULL) << 1 |

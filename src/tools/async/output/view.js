@@ -1,6 +1,6 @@
 // Draws one snapshot, for the HTML report and for the editor's panel. The snapshot is JSON with
-// labels (tools/async/output/json.c). What is collapsed, unfolded or filtered lasts from one call to
-// the next.
+// labels (tools/async/output/json.c). What is collapsed, unfolded or filtered lasts from one call
+// to the next.
 /* exported symtrailAsyncView */
 "use strict";
 
@@ -143,8 +143,8 @@ const symtrailAsyncView = (function () {
     if (node.figures) {
       addText(view, row, "span", "figures", node.figures);
     }
-    const connection = node.connection && node.connection + (node.waits_example ? ", and others" : "");
-    const where = [node.where, connection].filter(Boolean).join(", ");
+    const others = node.connection && node.waits_example && "and others";
+    const where = [node.where, node.connection, others].filter(Boolean).join(", ");
     if (where) {
       addText(view, row, "span", "place", where);
     }
