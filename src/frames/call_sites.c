@@ -23,6 +23,11 @@ static struct st_slice symbol_of(const struct st_die *function)
 /* LLVM gives a variable as the origin of a call through it. */
 static void read_target(struct st_call_site *site)
 {
+    if (site->has_target) {
+        return;
+    }
+    site->has_target = true;
+
     const struct st_die *die = &site->die;
     struct st_value target = st_call_attribute(die, DW_AT_call_target, DW_AT_GNU_call_site_target);
     struct st_die origin;
@@ -68,7 +73,9 @@ void st_read_call_sites(struct st_frame_reader *reader, struct st_dwarf_function
         if (tag == DW_TAG_subprogram) {
             st_die_walk_skip_children(&walk);
         } else if ((tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) && read_site(&site)) {
-            read_target(&site);
+            if (site.is_tail_call) {
+                read_target(&site);
+            }
             st_vec_add(&sites, site);
         }
     }
@@ -90,7 +97,11 @@ struct st_call_site *st_call_site_of(struct st_frame_reader *reader,
     struct st_call_site *sites = function->sites;
     size_t at = ST_PARTITION_POINT(i, function->site_count, sites[i].lookup_pc < frame->lookup_pc);
     bool is_found = at < function->site_count && sites[at].lookup_pc == frame->lookup_pc;
-    return is_found && sites[at].is_tail_call == frame->is_tail_call ? &sites[at] : NULL;
+    if (!is_found || sites[at].is_tail_call != frame->is_tail_call) {
+        return NULL;
+    }
+    read_target(&sites[at]);
+    return &sites[at];
 }
 
 uint64_t st_indirect_target(struct st_frame_reader *reader, const struct st_call_stack *stack,

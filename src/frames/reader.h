@@ -25,6 +25,7 @@ struct st_call_site {
     bool is_tail_call;
 
     /* Where it goes: to an address, to a symbol, or else to what an expression gives. */
+    bool has_target; /* these are read for a tail call, and for a call that a frame is making */
     uint64_t target_addr;
     struct st_slice target_name;
     struct st_cursor target_expression;
