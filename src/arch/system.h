@@ -108,8 +108,8 @@ struct st_system_arch {
     bool (*find_kernel_instructions)(const uint8_t *code, size_t size, uint64_t elf_addr,
                                      struct st_kernel_instructions *found);
 
-    /* For a hart at a return from a trap: whether it goes to user mode. */
-    bool (*resumes_user)(const struct st_trap_query *query);
+    /* Whether the kernel's present trap came from user mode, and so will return there. */
+    bool (*is_user_trap)(const struct st_trap_query *query);
 
     /* Unless the result is ST_TRAP_NONE, replaces the hart's registers by what is known of the
      * user's. */

@@ -264,7 +264,7 @@ static bool find_kernel_instructions(const uint8_t *code, size_t size, uint64_t 
     return true;
 }
 
-static bool resumes_user(const struct st_trap_query *query)
+static bool is_user_trap(const struct st_trap_query *query)
 {
     uint64_t status;
     return query->read_register(query->context, supervisor.status, &status) &&
@@ -337,7 +337,7 @@ const struct st_system_arch st_system_riscv32 = {
     .translate = st_rv_translate,
     .list_user_code = st_rv_list_user_code,
     .find_kernel_instructions = find_kernel_instructions,
-    .resumes_user = resumes_user,
+    .is_user_trap = is_user_trap,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,
     .find_trap_frame = find_trap_frame,
@@ -353,7 +353,7 @@ const struct st_system_arch st_system_riscv64 = {
     .translate = st_rv_translate,
     .list_user_code = st_rv_list_user_code,
     .find_kernel_instructions = find_kernel_instructions,
-    .resumes_user = resumes_user,
+    .is_user_trap = is_user_trap,
     .undo_trap = undo_trap,
     .returns_to_user = returns_to_user,
     .find_trap_frame = find_trap_frame,

@@ -21,27 +21,59 @@ static void add_numbers(struct st_value_reader *reader, struct st_rust_value fut
     }
 }
 
-void st_list_async_calls(const struct st_kernel_data *data, const st_kernel_tasks *tasks,
-                         const struct st_async_tree *tree, st_async_calls *calls)
+/* The processes of one program use the same addresses. */
+static bool has_twin(const struct st_guest *guest, const struct st_guest_space *space)
 {
-    ST_CLEANUP(st_map_free) struct st_map roots = {0}; /* by address: the index plus one */
-    for (size_t i = 0; i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
-        st_must(st_map_put(&roots, tree->nodes.items[i].runtime_addr, i + 1));
-    }
-    ST_VEC_EACH (task, tasks) {
-        if (task->node != ST_NO_NODE && task->user.frame.addr) {
-            st_map_remove(&roots, tree->nodes.items[task->root].runtime_addr);
+    ST_VEC_EACH (other, &guest->users) {
+        if (*other != space && (*other)->named_after == space->named_after) {
+            return true;
         }
     }
+    return false;
+}
 
+/* A task that a hart has in hand is in no list, so it may not tell its process. */
+static void add_root(const struct st_guest *guest, struct st_process_search *search,
+                     struct st_rust_value future, const struct st_scanned_task *task, size_t root,
+                     st_async_calls *calls)
+{
+    struct st_rust_value both[] = {future, task ? task->owner : future};
+    struct st_user_thread thread;
+    bool has_tables = st_find_user_thread(search, &(st_rust_values){both, 2, 2}, 0, &thread);
+    ST_VEC_EACH (space, &guest->users) {
+        if (has_tables ? *space == thread.space : (*space)->name && !has_twin(guest, *space)) {
+            add_numbers(st_process_search_reader(search), future,
+                        (struct st_async_call){root, *space}, calls);
+        }
+    }
+}
+
+void st_list_async_calls(const struct st_guest *guest, const struct st_kernel_data *data,
+                         const st_kernel_tasks *tasks, const struct st_async_tree *tree,
+                         st_async_calls *calls)
+{
+    ST_CLEANUP(st_map_free) struct st_map drivers = {0}; /* by index */
+    ST_CLEANUP(st_map_free) struct st_map scanned = {0}; /* by address */
+    ST_VEC_EACH (task, tasks) {
+        st_must(task->node == ST_NO_NODE || !task->user.frame.addr ||
+                st_map_put(&drivers, task->root, 1));
+    }
     ST_VEC_EACH (task, &data->scan.tasks) {
-        size_t root = st_map_get(&roots, task->future.addr);
-        struct st_rust_value both[] = {task->owner, task->future};
-        struct st_user_thread thread;
-        if (root && st_find_user_thread(data->search, &(st_rust_values){both, 2, 2}, 0, &thread) &&
-            thread.space) {
-            add_numbers(st_process_search_reader(data->search), task->future,
-                        (struct st_async_call){root - 1, thread.space}, calls);
+        st_must(st_map_put(&scanned, task->future.addr, (uintptr_t)task));
+    }
+
+    /* A future on a thread's stack has that thread, and its process hangs under it. */
+    bool may_have_calls = data->search && guest->users.count > 0 && data->scan.contexts.count == 0;
+    for (size_t i = 0; may_have_calls && i < tree->nodes.count; i = st_async_subtree_end(tree, i)) {
+        const struct st_async_node *root = &tree->nodes.items[i];
+        if (!root->type || !root->runtime_addr || st_map_get(&drivers, i)) {
+            continue;
+        }
+        const struct st_rust_target *kernel = &st_process_search_reader(data->search)->target;
+        struct st_rust_value future = {st_rust_type_in(kernel, root->type), root->runtime_addr};
+        if (future.type) {
+            add_root(guest, data->search, future, st_map_get_pointer(&scanned, future.addr), i,
+                     calls);
         }
     }
 }

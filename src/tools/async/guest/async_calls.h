@@ -7,7 +7,7 @@
 #include "tools/async/guest/kernel_data.h"
 #include "tools/async/guest/reparent.h"
 
-/* A number that a root of the kernel keeps, whose task runs in the tables of a process. */
+/* A number that a root of the kernel keeps, and the process that it may be an address in. */
 struct st_async_call {
     size_t root;
     const struct st_guest_space *space;
@@ -17,7 +17,7 @@ struct st_async_call {
 typedef ST_VEC(struct st_async_call) st_async_calls;
 
 /* The tree has only the kernel's nodes. Roots that run a user thread are left out. */
-void st_list_async_calls(const struct st_kernel_data *data, const st_kernel_tasks *tasks,
+void st_list_async_calls(const struct st_guest *guest, const struct st_kernel_data *data, const st_kernel_tasks *tasks,
                          const struct st_async_tree *tree, st_async_calls *calls);
 
 /*

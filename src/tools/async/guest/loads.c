@@ -100,7 +100,7 @@ static void take_return(struct st_load_watch *watch, struct st_guest *guest,
         .context = &(struct st_hart_reader){guest->memory.target, hart->thread.tid},
     };
     uint64_t root = st_guest_tables(&guest->memory, hart->satp).root;
-    if (known_code(watch, root)->returns_left && guest->memory.system->resumes_user(&query)) {
+    if (known_code(watch, root)->returns_left && guest->memory.system->is_user_trap(&query)) {
         look_at_space(watch, guest, hart, true);
     }
     ST_VEC_EACH (known, &watch->spaces) {

@@ -138,7 +138,13 @@ static bool may_be_saving(struct st_guest *guest, const struct st_hart *hart, ui
         return false;
     }
     struct st_guest_image image = st_guest_image_at(&guest->kernel, pc);
-    return !image.program || !st_image_function_at(image, pc).end;
+    struct st_trap_query query = {
+        .read_register = st_read_hart_register,
+        .context = &(struct st_hart_reader){guest->memory.target, hart->thread.tid},
+    };
+    return (!image.program || !st_image_function_at(image, pc).end) &&
+           (hart->privilege != ST_PRIVILEGE_SUPERVISOR ||
+            guest->memory.system->is_user_trap(&query));
 }
 
 static void add_user_thread(struct guest_snapshot *self, struct st_registers registers,
@@ -406,7 +412,7 @@ static void add_kernel(struct guest_snapshot *self)
         }
     }
     find_served_threads(self);
-    st_list_async_calls(&self->data, &self->tasks, self->tree, &self->calls);
+    st_list_async_calls(self->guest, &self->data, &self->tasks, self->tree, &self->calls);
     annotate(self, &self->guest->kernel, 0);
     self->kernel_end = self->tree->nodes.count;
 }
