@@ -11,12 +11,9 @@
 #pragma once
 
 #include "target/target.h"
-#include "tools/async/guest/program.h"
+#include "tools/async/guest/given.h"
 
 struct st_session;
-
-/* Takes "PATH[,bias=HEX][,satp=HEX]" apart in place. A file of that whole name has no settings. */
-bool st_session_parse_program(char *text, struct st_session_program *program, struct st_error *err);
 
 /*
  * Begins a run of the tracer, which has none of the programs or the first few, and gets the rest.

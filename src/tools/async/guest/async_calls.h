@@ -17,8 +17,9 @@ struct st_async_call {
 typedef ST_VEC(struct st_async_call) st_async_calls;
 
 /* The tree has only the kernel's nodes. Roots that run a user thread are left out. */
-void st_list_async_calls(const struct st_guest *guest, const struct st_kernel_data *data, const st_kernel_tasks *tasks,
-                         const struct st_async_tree *tree, st_async_calls *calls);
+void st_list_async_calls(const struct st_guest *guest, const struct st_kernel_data *data,
+                         const st_kernel_tasks *tasks, const struct st_async_tree *tree,
+                         st_async_calls *calls);
 
 /*
  * Gives each such root the one leaf that owns its address as a new parent. The nodes from `first`

@@ -4,209 +4,11 @@
 
 #include "base/must.h"
 #include "rust/runtimes/task.h"
-#include "tools/async/guest/async_calls.h"
+#include "tools/async/guest/state.h"
 
 #define HART_BLOCK 256 /* bytes in each read that asks a hart */
 
-typedef ST_VEC(struct st_rust_module) rust_modules;
-
-struct guest_snapshot {
-    struct st_guest *guest;
-    struct st_async_tree *tree;
-    bool wants_locals;
-    st_harts harts;
-    ST_VEC(enum st_trap_phase) phases; /* per hart */
-    st_harts stopped;                  /* as they are, also in a trap's entry or return */
-    struct st_kernel_data data;
-    st_kernel_tasks tasks;
-    st_async_calls calls;
-    rust_modules kernel_modules;
-    bool has_kernel;
-    size_t kernel_end;           /* of its nodes */
-    st_new_parents parents;      /* of the users' roots */
-    st_new_parents call_parents; /* of the kernel's */
-
-    /* For one space. */
-    rust_modules modules;
-    ST_VEC(struct st_async_thread) threads;
-    ST_VEC(const struct st_kernel_task *) thread_tasks; /* per user thread; some are NULL */
-    st_future_ids roots;
-};
-
-static enum st_trap_phase undo_trap(struct st_guest *guest, struct st_hart *hart)
-{
-    if ((hart->privilege != ST_PRIVILEGE_SUPERVISOR && hart->privilege != ST_PRIVILEGE_MACHINE) ||
-        !st_guest_tables(&guest->memory, hart->satp).levels) {
-        return ST_TRAP_NONE;
-    }
-    uint64_t pc = hart->thread.registers.pc;
-    struct st_view view = st_view_in_bulk(st_view_of_hart(&guest->memory, hart));
-    struct st_trap_query query = {
-        .arch = guest->memory.arch,
-        .is_firmware = hart->privilege == ST_PRIVILEGE_MACHINE,
-        .memory = st_view_memory(&view),
-        .read_register = st_read_hart_register,
-        .context = &(struct st_hart_reader){guest->memory.target, hart->thread.tid},
-    };
-    for (size_t i = 0; i < guest->program_count && !query.is_in_program; i++) {
-        struct st_guest_elf *program = &guest->programs[i];
-        struct st_guest_image image = {program, program->given.bias};
-        query.is_in_program = st_image_has_code(image, pc);
-        query.is_in_function = query.is_in_program && st_image_function_at(image, pc).end;
-    }
-    return guest->memory.system->undo_trap(&query, &hart->thread.registers);
-}
-
-/*
- * A hart in a trap's entry or return counts as one in user mode. That code is assembly, so no
- * frames lead from it to the kernel's futures; but it has the user's address space and registers in
- * hand.
- */
-static void read_harts(struct guest_snapshot *self)
-{
-    st_read_harts(self->guest->memory.target, &self->harts);
-    ST_VEC_EACH (hart, &self->harts) {
-        st_vec_add(&self->stopped, *hart);
-        enum st_trap_phase phase = undo_trap(self->guest, hart);
-        hart->privilege = phase == ST_TRAP_NONE ? hart->privilege : ST_PRIVILEGE_USER;
-        st_vec_add(&self->phases, phase);
-    }
-}
-
-static bool is_in_tables(const struct guest_snapshot *self, const struct st_hart *hart,
-                         uint64_t root)
-{
-    struct st_view view = st_view_of_hart(&self->guest->memory, hart);
-    return view.is_user && view.tables.root == root;
-}
-
-/* Whether a hart is in user mode in the space with this root table. */
-static bool has_hart_in(const struct guest_snapshot *self, uint64_t root)
-{
-    ST_VEC_EACH (hart, &self->harts) {
-        if (is_in_tables(self, hart, root)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static size_t count_tasks(const struct guest_snapshot *self, uint64_t root)
-{
-    size_t count = 0;
-    ST_VEC_EACH (task, &self->tasks) {
-        count += task->user.tables.root == root;
-    }
-    return count;
-}
-
-/*
- * The task whose thread runs on the hart, of those that have no hart yet; or NULL. Of a process's
- * threads with the hart's thread pointer, it is that with the nearest sp.
- */
-static struct st_kernel_task *task_on(const struct guest_snapshot *self, const struct st_hart *hart)
-{
-    const struct st_registers *now = &hart->thread.registers;
-    struct st_kernel_task *best = NULL;
-    uint64_t least = UINT64_MAX;
-    ST_VEC_EACH (task, &self->tasks) {
-        if (!is_in_tables(self, hart, task->user.tables.root) || task->hart) {
-            continue;
-        }
-        if (count_tasks(self, task->user.tables.root) == 1) {
-            return task;
-        }
-        unsigned sp = self->guest->memory.arch->sp;
-        unsigned tp = self->guest->memory.system->thread_pointer;
-        const uint64_t *saved = task->user.registers.values;
-        uint64_t distance = st_max(now->values[sp], saved[sp]) - st_min(now->values[sp], saved[sp]);
-        if (st_register_is_known(now, sp) && st_register_is_known(now, tp) &&
-            saved[tp] == now->values[tp] && distance < least) {
-            best = task;
-            least = distance;
-        }
-    }
-    return best;
-}
-
-/* A trap keeps the page tables, and assembly that we could not follow may be saving registers. */
-static bool may_be_saving(struct st_guest *guest, const struct st_hart *hart, uint64_t root)
-{
-    struct st_view view = st_view_of_hart(&guest->memory, hart);
-    uint64_t pc = hart->thread.registers.pc;
-    if (view.is_user || !view.tables.levels || view.tables.root != root) {
-        return false;
-    }
-    struct st_guest_image image = st_guest_image_at(&guest->kernel, pc);
-    struct st_trap_query query = {
-        .read_register = st_read_hart_register,
-        .context = &(struct st_hart_reader){guest->memory.target, hart->thread.tid},
-    };
-    return (!image.program || !st_image_function_at(image, pc).end) &&
-           (hart->privilege != ST_PRIVILEGE_SUPERVISOR ||
-            guest->memory.system->is_user_trap(&query));
-}
-
-static void add_user_thread(struct guest_snapshot *self, struct st_registers registers,
-                            const struct st_kernel_task *task)
-{
-    st_vec_add(&self->threads, (struct st_async_thread){.registers = registers});
-    st_vec_add(&self->thread_tasks, task);
-}
-
-/* A hart in a trap has left in the trap frame what it no longer has. */
-static struct st_registers user_registers(const struct guest_snapshot *self,
-                                          const struct st_hart *hart,
-                                          const struct st_kernel_task *task)
-{
-    struct st_registers registers = hart->thread.registers;
-    enum st_trap_phase phase =
-        task && task->user.frame.addr ? self->phases.items[hart - self->harts.items] : ST_TRAP_NONE;
-    for (unsigned i = 0; phase == ST_TRAP_ENTRY && i < ST_REGISTER_COUNT; i++) {
-        if (!st_register_is_known(&registers, i)) {
-            st_register_set(&registers, i, task->user.registers.values[i]);
-        }
-    }
-    return phase == ST_TRAP_RETURN ? task->user.registers : registers;
-}
-
-static struct st_kernel_task *task_with(const struct guest_snapshot *self,
-                                        const struct st_hart *hart)
-{
-    ST_VEC_EACH (task, &self->tasks) {
-        if (task->hart == hart) {
-            return task;
-        }
-    }
-    return NULL;
-}
-
-/* The trap frame of a thread that is on a hart is stale. The tasks must have their harts. */
-static void list_user_threads(struct guest_snapshot *self, const struct st_guest_space *space)
-{
-    uint64_t root = space->view.tables.root;
-    bool are_frames_current = true;
-    ST_VEC_EACH (hart, &self->harts) {
-        if (!is_in_tables(self, hart, root)) {
-            are_frames_current &= !may_be_saving(self->guest, hart, root);
-            continue;
-        }
-        const struct st_kernel_task *running = task_with(self, hart);
-        struct st_registers registers = user_registers(self, hart, running);
-        if (st_register_is_known(&registers, self->guest->memory.arch->sp)) {
-            add_user_thread(self, registers, running);
-        }
-        are_frames_current &= running != NULL;
-    }
-    ST_VEC_EACH (task, &self->tasks) {
-        if (task->user.space == space && task->user.frame.addr && !task->hart &&
-            are_frames_current) {
-            add_user_thread(self, task->user.registers, task);
-        }
-    }
-}
-
-static void list_kernel_threads(struct guest_snapshot *self)
+static void list_kernel_threads(struct st_guest_snapshot *self)
 {
     ST_VEC_EACH (thread, &self->data.threads) {
         if (!thread->is_stale) {
@@ -223,7 +25,7 @@ static void list_kernel_threads(struct guest_snapshot *self)
 }
 
 /* It lasts until the list changes. */
-static struct st_rust_target rust_target_of(struct st_guest_space *space, rust_modules *modules)
+static struct st_rust_target rust_target_of(struct st_guest_space *space, st_rust_modules *modules)
 {
     modules->count = 0;
     ST_VEC_EACH (image, &space->images) {
@@ -236,7 +38,7 @@ static struct st_rust_target rust_target_of(struct st_guest_space *space, rust_m
                                    modules->count};
 }
 
-static void add_hidden_roots(struct guest_snapshot *self)
+static void add_hidden_roots(struct st_guest_snapshot *self)
 {
     ST_VEC_EACH (task, &self->data.scan.tasks) {
         if (task->is_hidden) {
@@ -247,7 +49,7 @@ static void add_hidden_roots(struct guest_snapshot *self)
 }
 
 /* Appends the space's futures to the tree. The result lasts until the next call. */
-static struct st_snapshot_input read_space(struct guest_snapshot *self,
+static struct st_snapshot_input read_space(struct st_guest_snapshot *self,
                                            struct st_guest_space *space)
 {
     struct st_instances *instances = self->guest->tracer->instances;
@@ -256,7 +58,7 @@ static struct st_snapshot_input read_space(struct guest_snapshot *self,
     st_instances_roots(instances, space->number, false, &self->roots);
     self->threads.count = self->thread_tasks.count = 0;
     if (space->view.is_user) {
-        list_user_threads(self, space);
+        st_list_user_threads(self, space);
     } else {
         list_kernel_threads(self);
         add_hidden_roots(self);
@@ -277,7 +79,8 @@ static struct st_snapshot_input read_space(struct guest_snapshot *self,
     return target;
 }
 
-static void annotate(struct guest_snapshot *self, const struct st_guest_space *space, size_t first)
+static void annotate(struct st_guest_snapshot *self, const struct st_guest_space *space,
+                     size_t first)
 {
     const struct st_guest *guest = self->guest;
     struct st_moment now = {space->number};
@@ -290,7 +93,7 @@ static void annotate(struct guest_snapshot *self, const struct st_guest_space *s
 }
 
 /* The state of a running future still shows its last .await, so what hangs under it is gone. */
-static void mark_running(struct guest_snapshot *self, size_t index, const struct st_hart *hart)
+static void mark_running(struct st_guest_snapshot *self, size_t index, const struct st_hart *hart)
 {
     struct st_async_tree *tree = self->tree;
     struct st_async_node *node = &tree->nodes.items[index];
@@ -317,7 +120,7 @@ static void mark_running(struct guest_snapshot *self, size_t index, const struct
 }
 
 /* Firmware on a runtime that we know has no tasks but that runtime's, and no processes. */
-static bool needs_kernel_data(const struct guest_snapshot *self,
+static bool needs_kernel_data(const struct st_guest_snapshot *self,
                               const struct st_rust_target *kernel)
 {
     const struct st_guest *guest = self->guest;
@@ -326,7 +129,7 @@ static bool needs_kernel_data(const struct guest_snapshot *self,
             !st_may_have_tasks(kernel));
 }
 
-static bool read_kernel(struct guest_snapshot *self)
+static bool read_kernel(struct st_guest_snapshot *self)
 {
     struct st_guest *guest = self->guest;
     if (!st_guest_scan_kernel(guest, &self->harts)) {
@@ -346,64 +149,14 @@ static bool read_kernel(struct guest_snapshot *self)
     return true;
 }
 
-/* A kernel with tables of its own keeps the top of a thread's stack beside its trap frame. */
-static bool serves(const struct guest_snapshot *self, const struct st_kernel_thread *thread,
-                   const struct st_kernel_task *task)
-{
-    if (task->node == ST_NO_NODE) {
-        return task->kernel_place == thread->place ||
-               (thread->stack.end > thread->stack.start &&
-                st_trap_frame_has(self->guest, &task->user, thread->stack.end));
-    }
-    const struct st_async_node *nodes = self->tree->nodes.items;
-    return !task->is_ambiguous && nodes[task->node].state == ST_STATE_RUNNING &&
-           nodes[task->root].place == thread->place;
-}
-
-static void add_served(struct guest_snapshot *self, const struct st_hart *hart,
-                       struct st_guest_space *space, struct st_registers registers)
-{
-    const struct st_hart *stopped = &self->stopped.items[hart - self->harts.items];
-    if (space && st_register_is_known(&registers, self->guest->memory.arch->sp)) {
-        st_vec_add(&self->guest->served,
-                   (struct st_served_thread){stopped->thread, space, registers});
-    }
-}
-
-static void find_served_threads(struct guest_snapshot *self)
-{
-    ST_VEC_EACH (thread, &self->data.threads) {
-        const struct st_kernel_task *served = NULL;
-        size_t count = 0;
-        ST_VEC_EACH (task, &self->tasks) {
-            if (thread->hart && !task->hart && task->user.frame.addr &&
-                serves(self, thread, task)) {
-                served = task;
-                count++;
-            }
-        }
-        if (count == 1) {
-            add_served(self, thread->hart, served->user.space, served->user.registers);
-        }
-    }
-
-    ST_VEC_EACH (hart, &self->harts) {
-        struct st_page_tables tables = st_guest_tables(&self->guest->memory, hart->satp);
-        if (self->phases.items[hart - self->harts.items] != ST_TRAP_NONE) {
-            add_served(self, hart, st_guest_user_space(self->guest, tables),
-                       user_registers(self, hart, task_with(self, hart)));
-        }
-    }
-}
-
-static void add_kernel(struct guest_snapshot *self)
+static void add_kernel(struct st_guest_snapshot *self)
 {
     self->has_kernel = read_kernel(self);
     if (!self->has_kernel) {
         return;
     }
     ST_VEC_EACH (hart, &self->harts) {
-        struct st_kernel_task *task = task_with(self, hart) ? NULL : task_on(self, hart);
+        struct st_kernel_task *task = st_task_with(self, hart) ? NULL : st_match_task(self, hart);
         if (task) {
             task->hart = hart;
         }
@@ -411,14 +164,14 @@ static void add_kernel(struct guest_snapshot *self)
             mark_running(self, task->node, hart);
         }
     }
-    find_served_threads(self);
+    st_find_served_threads(self);
     st_list_async_calls(self->guest, &self->data, &self->tasks, self->tree, &self->calls);
     annotate(self, &self->guest->kernel, 0);
     self->kernel_end = self->tree->nodes.count;
 }
 
 /* A hart in the kernel may still be in the tables of the process that called it. */
-static void scan_current_spaces(struct guest_snapshot *self)
+static void scan_current_spaces(struct st_guest_snapshot *self)
 {
     ST_VEC_EACH (hart, &self->harts) {
         struct st_view view = st_view_in_bulk(st_view_of_hart(&self->guest->memory, hart));
@@ -433,7 +186,7 @@ static void scan_current_spaces(struct guest_snapshot *self)
     }
 }
 
-static bool is_alive(const struct guest_snapshot *self, struct st_future_id future)
+static bool is_alive(const struct st_guest_snapshot *self, struct st_future_id future)
 {
     struct st_future_id unplaced = {future.type}; /* optimized code may not tell which it polls */
     for (size_t i = 0; i < self->kernel_end; i++) {
@@ -447,7 +200,7 @@ static bool is_alive(const struct guest_snapshot *self, struct st_future_id futu
 }
 
 /* The tables and the code of a process outlast it, until their pages are used again. */
-static bool has_ended(struct guest_snapshot *self, struct st_guest_space *space)
+static bool has_ended(struct st_guest_snapshot *self, struct st_guest_space *space)
 {
     bool has_lost_task = self->has_kernel && space->task.type && !is_alive(self, space->task);
     ST_VEC_EACH (task, &self->tasks) {
@@ -466,7 +219,8 @@ static bool has_ended(struct guest_snapshot *self, struct st_guest_space *space)
            st_instances_are_overwritten(self->guest->tracer->instances, space->number, &memory);
 }
 
-static void add_parent(struct guest_snapshot *self, const char *place, struct st_future_id parent)
+static void add_parent(struct st_guest_snapshot *self, const char *place,
+                       struct st_future_id parent)
 {
     if (parent.type && place) {
         st_vec_add(&self->parents, (struct st_new_parent){place, parent});
@@ -474,7 +228,7 @@ static void add_parent(struct guest_snapshot *self, const char *place, struct st
 }
 
 /* What was polled last before the process ran may be any future, if the kernel has threads. */
-static void add_traced_parent(struct guest_snapshot *self, const struct st_guest_space *space)
+static void add_traced_parent(struct st_guest_snapshot *self, const struct st_guest_space *space)
 {
     if (space->polled.type && !space->has_several_polled &&
         (!self->guest->memory.target->has_physical_memory || space->task.type ||
@@ -484,7 +238,7 @@ static void add_traced_parent(struct guest_snapshot *self, const struct st_guest
 }
 
 /* Of a kernel thread, that is the first future on its stack. */
-static struct st_future_id future_of_task(const struct guest_snapshot *self,
+static struct st_future_id future_of_task(const struct st_guest_snapshot *self,
                                           const struct st_kernel_task *task)
 {
     const struct st_async_node *nodes = self->tree->nodes.items;
@@ -500,10 +254,10 @@ static struct st_future_id future_of_task(const struct guest_snapshot *self,
 }
 
 /* Each thread of a process has a place of its own, which reads like the space's. */
-static void add_thread_parents(struct guest_snapshot *self, struct st_guest_space *space)
+static void add_thread_parents(struct st_guest_snapshot *self, struct st_guest_space *space)
 {
     struct st_async_tree *tree = self->tree;
-    size_t count = count_tasks(self, space->view.tables.root);
+    size_t count = st_count_tasks(self, space->view.tables.root);
     bool is_ambiguous = false;
     ST_VEC_EACH (task, &self->tasks) {
         if (task->user.space == space) {
@@ -525,7 +279,7 @@ static void add_thread_parents(struct guest_snapshot *self, struct st_guest_spac
 }
 
 /* Notes for each root the place of the only thread that leads to it, or else the space's. */
-static void find_places(struct guest_snapshot *self, const struct st_guest_space *space,
+static void find_places(struct st_guest_snapshot *self, const struct st_guest_space *space,
                         struct st_snapshot_input target, struct st_dict *places)
 {
     target.root_count = 0;
@@ -545,7 +299,7 @@ static void find_places(struct guest_snapshot *self, const struct st_guest_space
     }
 }
 
-static void add_user(struct guest_snapshot *self, struct st_guest_space *space, bool is_current)
+static void add_user(struct st_guest_snapshot *self, struct st_guest_space *space, bool is_current)
 {
     struct st_async_tree *tree = self->tree;
     size_t first = tree->nodes.count;
@@ -565,7 +319,7 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
     st_link_async_calls(&self->calls, space, target.rust, tree, first, &self->call_parents);
 
     if (target.rust.module_count > 0 && target.thread_count == 0 && target.root_count == 0 &&
-        (is_current || count_tasks(self, space->view.tables.root) > 0)) {
+        (is_current || st_count_tasks(self, space->view.tables.root) > 0)) {
         st_async_tree_add_finding(
             tree,
             "The registers of [%s] were not found, so futures that only its stack leads "
@@ -575,10 +329,10 @@ static void add_user(struct guest_snapshot *self, struct st_guest_space *space, 
 }
 
 /* False if it can only be shown as tracing last saw it. */
-static bool add_space(struct guest_snapshot *self, struct st_guest_space *space)
+static bool add_space(struct st_guest_snapshot *self, struct st_guest_space *space)
 {
     struct st_view view = st_view_in_bulk(space->view);
-    bool is_current = has_hart_in(self, view.tables.root);
+    bool is_current = st_has_hart_in(self, view.tables.root);
     if ((view.asks_hart && !is_current) || !st_guest_scan_user(self->guest, &view)) {
         add_traced_parent(self, space);
         return self->guest->memory.target->has_physical_memory;
@@ -594,7 +348,7 @@ static bool add_space(struct guest_snapshot *self, struct st_guest_space *space)
     return true;
 }
 
-static void free_snapshot(struct guest_snapshot *self)
+static void free_snapshot(struct st_guest_snapshot *self)
 {
     st_vec_free(&self->harts);
     st_vec_free(&self->phases);
@@ -614,11 +368,11 @@ static void free_snapshot(struct guest_snapshot *self)
 struct st_future_id st_guest_task_of_hart(struct st_guest *guest, const struct st_hart *hart)
 {
     struct st_async_tree tree;
-    struct guest_snapshot self = {.guest = guest, .tree = &tree};
+    struct st_guest_snapshot self = {.guest = guest, .tree = &tree};
     struct st_future_id future = {0};
     st_async_tree_init(&tree);
     st_vec_add(&self.harts, *hart);
-    const struct st_kernel_task *task = read_kernel(&self) ? task_on(&self, hart) : NULL;
+    const struct st_kernel_task *task = read_kernel(&self) ? st_match_task(&self, hart) : NULL;
     if (task && st_kernel_task_is_sure(guest, &tree, task)) {
         future = st_future_of(&tree.nodes.items[task->node]);
         future.type = st_arena_string(&guest->arena, st_slice_of(future.type));
@@ -630,10 +384,10 @@ struct st_future_id st_guest_task_of_hart(struct st_guest *guest, const struct s
 
 void st_guest_snapshot(struct st_guest *guest, bool wants_locals, struct st_async_tree *tree)
 {
-    struct guest_snapshot self = {.guest = guest, .tree = tree, .wants_locals = wants_locals};
+    struct st_guest_snapshot self = {.guest = guest, .tree = tree, .wants_locals = wants_locals};
     enum st_history history = ST_HISTORY_BRIEF;
     guest->served.count = 0;
-    read_harts(&self);
+    st_take_harts(&self);
     if (st_guest_is_readable(guest)) {
         scan_current_spaces(&self);
         add_kernel(&self);

@@ -76,7 +76,7 @@ struct st_guest {
     struct st_dict enters_user_mode; /* by a future's type: the answer plus one */
 };
 
-/* The caller then sets the programs, and the memory's `arch` and `system`. */
+/* The programs come next; see given.h. */
 void st_guest_init(struct st_guest *guest, struct st_tracer *tracer, struct st_target *target);
 void st_guest_free(struct st_guest *guest);
 
