@@ -2,8 +2,10 @@
 
 import json
 import platform
+import random
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -131,6 +133,23 @@ def test_symbolize_names_code_in_a_memfd(generates, kind):
     Path(f"/tmp/perf-{pid}.map").unlink()
     assert "Total+0x0" in done.stdout
     assert done.stderr == ""
+
+
+def test_symbolize_follows_a_map_that_grows_line_by_line(generates):
+    """There are enough lines to be merged several times, and the last one for a byte names it."""
+    choose = random.Random(1).randrange
+    with started(generates, "map:private", "await") as process:
+        pid, page = (int(word, 0) for word in process.stdout.readline().split())
+        path, names = Path(f"/tmp/perf-{pid}.map"), {}
+        command = [SYMTRAIL, "symbolize", "--format=json", "--pid", pid]
+        with path.open("w", 1) as lines, started(*command, stdin=subprocess.PIPE) as symbolizer:
+            for number in range(1500):
+                start, size, asked = page + choose(4090), 1 + choose(4), page + choose(4096)
+                lines.write(f"{start:x} {size:x} f{number}\n")
+                names |= dict.fromkeys(range(start, start + size), f"f{number}")
+                print(hex(asked), file=symbolizer.stdin, flush=True)
+                assert json.loads(symbolizer.stdout.readline())["symbol"] == names.get(asked)
+    path.unlink()
 
 
 def test_a_child_has_the_names_of_the_code_that_it_inherits(generates):
