@@ -46,7 +46,12 @@ def step_row(elf: Path, spike: Path) -> list[str]:
         statistics.median(float(said.split()[0]) for said in column)
         for column in zip(*turns, strict=True)
     )
-    return ["A lockstep step and a register read", figure(theirs), figure(ours), times(theirs / ours)]
+    return [
+        "A lockstep step and a register read",
+        figure(theirs),
+        figure(ours),
+        times(theirs / ours),
+    ]
 
 
 def log_row(elf: Path, spike: Path) -> list[str]:
@@ -61,7 +66,12 @@ def log_row(elf: Path, spike: Path) -> list[str]:
 
     costs = harness.compare({"theirs": writing, "ours": checking})
     theirs, ours = (costs[name].ms * 1e6 / LOGGED for name in ("theirs", "ours"))
-    return ["Spike writes a commit log; we check it", figure(theirs), figure(ours), times(theirs / ours)]
+    return [
+        "Spike writes a commit log; we check it",
+        figure(theirs),
+        figure(ours),
+        times(theirs / ours),
+    ]
 
 
 def run() -> str:

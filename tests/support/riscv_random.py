@@ -51,13 +51,14 @@ FLOAT = {
 }
 AMOS = "swap add xor and or min max minu maxu".split()
 
-# Zicond and Zcb, which the assembler lacks.
+# Svinval, Zicond and Zcb, which the compiler lacks.
+SINVAL_VMA = ".insn r 0x73, 0, 0xb, x0, x0, x0"
 NEWER = [".insn r 0x33, 5, 7, {d}, {a}, {b}", ".insn r 0x33, 7, 7, {d}, {a}, {b}"]
 NEWER += [f".half {bits:#x}, 1" for bits in (0x9C61, 0x9CE5, 0x9D69, 0x9DED, 0x9C75, 0x9D45)]
 
 
 def isa(xlen):
-    return f"rv{xlen}imafdc_zicsr_zifencei_zba_zbb_zbc_zbs"
+    return f"rv{xlen}imafdc_zicsr_zifencei_zba_zbb_zbc_zbs_zicbom_zicboz"
 
 
 def _templates(forms, suffix=""):
@@ -71,7 +72,7 @@ class Generator:
         self.rng = random.Random(seed)
         self.xlen, self.for_qemu = xlen, for_qemu
         self.word = ".word" if xlen == 32 else ".dword"
-        self.is_translated = False
+        self.mode, self.is_translated = MACHINE, False
         self.integer = _templates(INTEGER) + (_templates(INTEGER_64) if xlen == 64 else [])
         self.integer += [] if for_qemu else NEWER
         if for_qemu:  # it counts on past bit 31
@@ -80,7 +81,11 @@ class Generator:
     def value(self):
         rng, top = self.rng, 1 << self.xlen - 1
         edges = [0, 1, -1, 31, 32, top, top - 1, 2**31, 2**31 - 1, 0x80, 0x8000, 2**24 + 1]
-        some = [rng.choice(edges), rng.getrandbits(self.xlen), rng.getrandbits(rng.randrange(1, 33))]
+        some = [
+            rng.choice(edges),
+            rng.getrandbits(self.xlen),
+            rng.getrandbits(rng.randrange(1, 33)),
+        ]
         return rng.choice(some) % (2 * top)
 
     def number(self, exponent_bits, fraction_bits):
@@ -120,8 +125,12 @@ class Generator:
         templates += [f"fcvt.{kind}.{sign} f{{fd}}, {{a}}" for sign in ("w", "wu")]
         templates += [f"fcvt.{other}.{kind} f{{fd}}, f{{fa}}", "fmv.w.x f{fd}, {a}"]
         if self.xlen == 64:
-            templates += [f"fcvt.{sign}.{kind} {{d}}, f{{fa}}, {{rounding}}" for sign in ("l", "lu")]
-            templates += [f"fcvt.{kind}.{sign} f{{fd}}, {{a}}, {{rounding}}" for sign in ("l", "lu")]
+            templates += [
+                f"fcvt.{sign}.{kind} {{d}}, f{{fa}}, {{rounding}}" for sign in ("l", "lu")
+            ]
+            templates += [
+                f"fcvt.{kind}.{sign} f{{fd}}, {{a}}, {{rounding}}" for sign in ("l", "lu")
+            ]
         lines = [f"lla x29, numbers_{kind}"]
         lines += [f"{load} f{n}, {8 * rng.randrange(256)}(x29)" for n in range(6)]
         for _ in range(4):
@@ -131,7 +140,9 @@ class Generator:
 
     def address(self, alignment):
         rng = self.rng
-        offset = rng.choice([rng.randrange(32), PAGE - 1 - rng.randrange(16)])
+        offset = rng.choice(
+            [rng.randrange(48, 80), rng.randrange(16), PAGE - 1 - rng.randrange(16)]
+        )
         offset -= offset % alignment
         if self.is_translated:
             return f"li x29, {WINDOW + PAGE * rng.randrange(DATA_PAGES - 1) + offset:#x}"
@@ -168,24 +179,31 @@ class Generator:
             f"csrr {{d}}, {read}",
             "csrw mhartid, {a}", "sfence.vma", "ebreak", "unimp", "fence", "fence.i",
         ]  # fmt: skip
-        if self.is_translated and self.runs_translated:
+        choices += ["mret"] if self.mode != MACHINE else []
+        if not self.for_qemu:
+            operation = rng.choice(["clean", "flush", "inval", "zero"])
+            choices += [f"{self.address(64)}; cbo.{operation} (x29)"] * 2 + [SINVAL_VMA]
+        if self.is_translated:
             target = WINDOW + PAGE * (DATA_PAGES + rng.randrange(CODE_PAGES))
             choices += [f"li x29, {target:#x}; jalr x28, x29"] * 2
         return self.fill(rng.choice(choices))
 
     def section(self, number, length):
         rng = self.rng
-        mode = rng.choice([USER, SUPERVISOR, SUPERVISOR, MACHINE])
+        mode = self.mode = rng.choice([USER, SUPERVISOR, SUPERVISOR, MACHINE])
         has_paging = rng.random() < 0.8
-        self.is_translated = self.runs_translated = has_paging and mode != MACHINE
+        self.is_translated = has_paging and mode != MACHINE
         status = rng.choice([0, 1, 2, 3, 3, 3]) << 13 | rng.getrandbits(3) << 18 | mode << 11
         delegated = rng.getrandbits(16) & 0xB0FE
+        schemes = [("root", 8 << 60), ("root_48", 9 << 60), ("root_57", 10 << 60)]
+        root, scheme = ("root", 1 << 31) if self.xlen == 32 else rng.choice(schemes)
         alias = USER_ALIAS - BASE if self.is_translated and mode == USER else 0
         lines = [
             f"section_{number}:",
             f"lla x29, section_{number + 1}; csrw mscratch, x29",
             f"li x29, {delegated:#x}; csrw medeleg, x29",
-            f"lla x29, root; srli x29, x29, 12; li x30, {(1 << 31 if self.xlen == 32 else 8 << 60):#x}",
+            f"li x29, {rng.choice([0, 0xF0, 0xF0])}; csrw menvcfg, x29; csrw senvcfg, x29",
+            f"lla x29, {root}; srli x29, x29, 12; li x30, {scheme:#x}",
             f"or x29, x29, x30; csrw satp, {'x29' if has_paging else 'zero'}; sfence.vma",
             f"li x29, {status:#x}; csrw mstatus, x29",
             f"lla x29, 1f; li x30, {alias}; add x29, x29, x30; csrw mepc, x29; mret; 1:",
@@ -225,7 +243,8 @@ class Generator:
         root = {BASE >> shift: self.entry("_start", everything)}
         root[USER_ALIAS >> shift] = self.entry("_start", everything | U)
         root[WINDOW >> shift] = self.entry("leaves" if self.xlen == 32 else "middle", V)
-        lines = [".balign 4096", "root:"]
+        lines = [".balign 4096", "root_57:", self.entry("root_48", V)]
+        lines += [".balign 4096", "root_48:", self.entry("root", V), ".balign 4096", "root:"]
         for index in sorted(root):
             lines += [f".org root + {size * index}", root[index]]
         lines += [".balign 4096", "middle:", f".skip {8 * (WINDOW >> 21)}", self.entry("leaves", V)]
@@ -238,10 +257,16 @@ class Generator:
         rng = self.rng
         top, page = (rng.choice([1, 3, 3, 7, 0]) | rng.choice([0, 0, 0x80]) for _ in range(2))
         configs = (0x08 | top) << 8 | (0x18 | page) << 16 | 0x1F << 24
-        edge = 0 if self.for_qemu else 16
+        edge = 0 if self.for_qemu else 64
         places = [f"data + {PAGE + edge}", f"data + {2 * PAGE}", f"data + {3 * PAGE + 0x7FC}"]
-        lines = [f"lla x29, {at}; srli x29, x29, 2; csrw pmpaddr{n}, x29" for n, at in enumerate(places)]
-        return [*lines, "li x29, -1; csrw pmpaddr3, x29", f"li x29, {configs:#x}; csrw pmpcfg0, x29"]
+        lines = [
+            f"lla x29, {at}; srli x29, x29, 2; csrw pmpaddr{n}, x29" for n, at in enumerate(places)
+        ]
+        return [
+            *lines,
+            "li x29, -1; csrw pmpaddr3, x29",
+            f"li x29, {configs:#x}; csrw pmpcfg0, x29",
+        ]
 
     def program(self, sections, length):
         lines = [".option norvc", ".option norelax", ".globl _start, tohost, fromhost", "_start:"]
@@ -262,11 +287,11 @@ class Generator:
         return "\n".join(lines) + "\n"
 
 
-def assemble(out, text, xlen, march=None):
+def assemble(out, text, xlen):
     out.with_suffix(".S").write_text(text)
     run(
         need("riscv64-unknown-elf-gcc"),
-        f"-march={march or isa(xlen)}",
+        f"-march={isa(xlen)}",
         f"-mabi={'ilp32' if xlen == 32 else 'lp64'}",
         "-nostdlib",
         f"-Wl,-N,-Ttext={BASE:#x},--no-warn-rwx-segments",

@@ -128,7 +128,9 @@ def test_an_interrupt_must_be_enabled():
 
 
 def test_an_instruction_that_the_model_lacks_is_not_the_cores_fault():
-    assert re.match(r"the model lacks flh \(0x\w{8}\), so the DUT may be", play(step("flh f0, 0(a0)")))
+    assert re.match(
+        r"the model lacks flh \(0x\w{8}\), so the DUT may be", play(step("flh f0, 0(a0)"))
+    )
     assert "lacks cm.push" in play(step("cm.push {ra}, -16", {2: 0xFFFFFFF0}))
     assert play(WITH_HANDLER, step("flh f0, 0(a0)", to=HANDLER)) == "same"
     assert play(call("skip"), step("flh f0, 0(a0)"), step("fmv.x.w a0, f0", {A0: 9})) == "same"
@@ -170,13 +172,17 @@ def test_picorv32_in_lockstep_as_the_manual_says(tmp_path):
     run(*verilator, *sources, *flags, cwd=tmp_path, timeout=BUILD_TIMEOUT)
 
     def simulate(source, *plusargs, status):
-        program = riscv.build(tmp_path / "elf", source, extensions="imc", flags=["-O2", "-DNO_CSRS"])
+        program = riscv.build(
+            tmp_path / "elf", source, extensions="imc", flags=["-O2", "-DNO_CSRS"]
+        )
         command = ["obj_dir/Vpicorv32", image_of(program), program, "core.trace", *plusargs]
         return run(*command, cwd=tmp_path, status=status), riscv.symbols(program)
 
     assert simulate(SOURCES / "mixed.c", status=0)[0].stdout == "ok\n"
     verdict = symtrail("trace", "diff", tmp_path / "core.trace").stdout
-    assert re.match(r"The log agrees .* \d\d,\d{3} instructions .* registers, accesses and", verdict)
+    assert re.match(
+        r"The log agrees .* \d\d,\d{3} instructions .* registers, accesses and", verdict
+    )
 
     done, labels = simulate(SOURCES / "probes.S", "+bug", status=1)
     wrong = f"pc {labels['bug_sra']:#x}: a0 is 0x7ffffffe, but the reference has 0xfffffffe"

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from support import riscv_random
+from support import riscv, riscv_random
 from support.difftest import Reference, image_of, spike_log
 from support.tools import need, run, symtrail
 
@@ -25,10 +25,12 @@ def checked(*arguments):
 
 def spike_isa(xlen, seed):
     """Every other run carries out misaligned accesses."""
-    return riscv_random.isa(xlen) + "_zicond_zcb" + ("_zicclsm" if seed % 2 else "")
+    return riscv_random.isa(xlen) + "_zicond_zcb_svinval" + ("_zicclsm" if seed % 2 else "")
 
 
-@pytest.fixture(scope="module", params=[(xlen, seed) for seed in SEEDS for xlen in (32, 64)], ids=str)
+@pytest.fixture(
+    scope="module", params=[(xlen, seed) for seed in SEEDS for xlen in (32, 64)], ids=str
+)
 def spike_run(request, tmp_path_factory):
     xlen, seed = request.param
     folder = tmp_path_factory.mktemp("spike")
@@ -72,6 +74,22 @@ def test_a_flipped_bit_in_a_result_is_found_at_its_instruction(spike_run, tmp_pa
         (tmp_path / "log").write_text(text[: found.start(2)] + digit + text[found.end(2) :])
         report = symtrail("trace", "diff", "--elf", program, tmp_path / "log", status=3).stdout
         assert f", at {int(found[1], 16):#x}" in report.partition("\n")[0]
+
+
+def test_a_wrong_trap_cause_is_found(spike_run, tmp_path):
+    program, log, _ = spike_run
+    (tmp_path / "log").write_text(log.read_text().replace("_illegal_instruction", "_breakpoint"))
+    report = symtrail("trace", "diff", "--elf", program, tmp_path / "log", status=3).stdout
+    assert re.search(r"DUT .*breakpoint.*\n +reference .*illegal instruction", report)
+
+
+def test_spikes_timer_interrupts_are_followed(tmp_path):
+    program = riscv.build(tmp_path / "elf", "ticking_loop.c", flags=["-O2", "-DHARTS=1"])
+    for flags, count in [(["-l"], "interrupts"), ([], "unexplained_traps")]:
+        flags += ["--log-commits", "--instructions=60000"]
+        log = spike_log(program, tmp_path / "log", "rv32imac", *flags)
+        assert checked("--elf", program, log)["model"][count] > 0
+        assert checked(log)["model"][count] > 0
 
 
 def test_the_model_runs_by_itself_as_spike_does(spike_run, monkeypatch):

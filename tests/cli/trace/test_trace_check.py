@@ -12,7 +12,9 @@ BASE = 0x80000000
 
 
 def diff(*arguments, status=0):
-    return json.loads(symtrail("trace", "diff", "--format", "json", *arguments, status=status).stdout)
+    return json.loads(
+        symtrail("trace", "diff", "--format", "json", *arguments, status=status).stdout
+    )
 
 
 @pytest.fixture
@@ -128,7 +130,9 @@ def test_the_isa_makes_other_instructions_illegal(log):
     multiplies = log("mul a0, zero, zero | x10 0x00000000", "nop")
     assert diff("--isa", "rv32im", multiplies)["same"]
     assert diff("--isa", "rv32i", multiplies, status=3)["field"] == "trap cause"
-    assert "no ISA string" in symtrail("trace", "diff", "--isa", "rv64i", multiplies, status=1).stderr
+    assert (
+        "no ISA string" in symtrail("trace", "diff", "--isa", "rv64i", multiplies, status=1).stderr
+    )
     symtrail("trace", "diff", "--isa", "rv32i", multiplies, multiplies, status=2)
 
 

@@ -45,7 +45,9 @@ def client(tmp_path_factory):
 def test_a_simulator_gets_no_code_of_the_commands(name):
     names = {line.split()[-1] for line in run("nm", BUILD / name).stdout.splitlines() if line}
     commands = r"st_(die_of_memory|trace_open|trace_format_|log_|cache_model|predictor|diff_logs"
-    commands += r"|export_(perfetto|champsim|dinero)|profile_|blame|record$|walk_calls|catch_signals)"
+    commands += (
+        r"|export_(perfetto|champsim|dinero)|profile_|blame|record$|walk_calls|catch_signals)"
+    )
     assert sorted(name for name in names if re.match(commands, name)) == []
     assert names & {"symtrail_trace_open", "difftest_exec"}
 

@@ -398,8 +398,9 @@ static ST_NOINLINE void pass_unknown(struct st_follower *follower, const struct 
     follower->count++;
 }
 
-enum st_follow_status st_follower_step(struct st_follower *follower, const struct st_diff_step *step,
-                                const struct st_diff_step *next)
+enum st_follow_status st_follower_step(struct st_follower *follower,
+                                       const struct st_diff_step *step,
+                                       const struct st_diff_step *next)
 {
     struct st_iss *iss = follower->iss;
     if (ST_UNLIKELY(!follower->has_started)) {

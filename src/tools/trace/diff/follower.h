@@ -61,8 +61,9 @@ struct st_follower *st_follower_new(const struct st_diff_options *options,
 void st_follower_free(struct st_follower *follower);
 
 /* Runs an instruction, and the traps after it. `next` is NULL at the log's end. */
-enum st_follow_status st_follower_step(struct st_follower *follower, const struct st_diff_step *step,
-                                const struct st_diff_step *next);
+enum st_follow_status st_follower_step(struct st_follower *follower,
+                                       const struct st_diff_step *step,
+                                       const struct st_diff_step *next);
 
 /* Forgets all, so that it can go on from any instruction. */
 void st_follower_resume(struct st_follower *follower);

@@ -242,6 +242,10 @@ static void put_ending(struct st_buffer *out, const struct st_diff_result *resul
         st_put_format(out,
                       "The run ends at the store to tohost, with exit code %" PRIu64 ": it %s.\n",
                       result->tohost >> 1, result->tohost >> 1 ? "fails" : "passes");
+    } else if (result->is_against_model && result->sides[ST_DUT].facts->has_failed) {
+        st_put(out, "By the log's own verdict, the run fails: ");
+        st_put_printable(out, st_slice_of(result->sides[ST_DUT].facts->verdict));
+        st_put_char(out, '\n');
     }
 }
 

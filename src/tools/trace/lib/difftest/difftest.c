@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "arch/riscv/decode.h"
+#include "arch/riscv/encoding.h"
 #include "arch/riscv/registers.h"
 #include "symbolize/symbolizer.h"
 #include "tools/trace/lib/batch.h"
@@ -119,6 +120,7 @@ bool symtrail_difftest_add_step(struct symtrail_difftest *difftest, uint64_t pc,
     }
 
     difftest->pc = st_rv_wrap(next_pc, difftest->options.xlen);
+    difftest->may_translate |= st_rv_sets_satp(bits);
     if (difftest->skips_ref && !difftest->steps_to_catch_up) {
         difftest->kind->skip(difftest, bits);
     } else if (!(difftest->steps_to_catch_up ? catch_up(difftest)
@@ -135,8 +137,7 @@ void symtrail_difftest_add_store(struct symtrail_difftest *difftest, uint64_t ad
                                  unsigned size, uint64_t value)
 {
     if (size >= 1 && size <= sizeof value && !difftest->has_failed) {
-        /* An RV32 address may come sign-extended, and Sv32 has physical ones of 34 bits. */
-        address = (int64_t)address < 0 ? st_rv_wrap(address, difftest->options.xlen) : address;
+        address = difftest->may_translate ? address : st_rv_wrap(address, difftest->options.xlen);
         struct st_dut_store store = {address, st_low_bytes(value, size), size};
         if (!st_vec_push(&difftest->stores, store)) {
             difftest->has_failed = difftest->failure.failed = true;

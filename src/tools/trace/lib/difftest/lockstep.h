@@ -25,6 +25,7 @@ struct symtrail_difftest {
     ST_VEC(struct st_dut_store) stores; /* of the running instruction */
     unsigned width;                     /* of a register, in bytes */
     bool skips_ref;
+    bool may_translate; /* satp was written, so an address in a register may not be physical */
 
     /* The reference keeps these up. Its registers are laid out as the DUT's. */
     const void *ref_registers;

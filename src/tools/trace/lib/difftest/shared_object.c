@@ -26,8 +26,6 @@ struct difftest_reference {
     void (*execute)(uint64_t count);
     void (*raise_interrupt)(uint64_t cause);
 
-    bool may_translate; /* satp was written, so an address in a register may not be physical */
-
     size_t pc_offset;
     _Alignas(max_align_t) uint8_t block[BLOCK_ROOM]; /* it starts with x0, x1... */
 
@@ -148,12 +146,12 @@ static void fetch_registers(struct symtrail_difftest *test)
 /* What else the block holds, such as CSRs, goes back as the reference last gave it. */
 static void send_registers(struct symtrail_difftest *test, uint32_t bits)
 {
+    (void)bits;
     struct difftest_reference *reference = test->reference;
     memcpy(reference->block, test->options.registers,
            (size_t)test->options.register_count * test->width);
     st_store_sized(reference->block + reference->pc_offset, test->width, test->pc, false);
     reference->copy_registers(reference->block, TO_REF);
-    reference->may_translate |= st_rv_sets_satp(bits);
 }
 
 /*
@@ -166,7 +164,7 @@ static bool check_plain_store(struct symtrail_difftest *test, uint64_t pc, uint3
     bool may_store =
         (bits & 3) == 3 ? st_rv_major(bits) == ST_RV_MAJOR_STORE : (bits & 0x8001) == 0x8000;
     bool has_trapped = test->pc != st_rv_wrap(pc + st_rv_size(bits), test->options.xlen);
-    if (!may_store || has_trapped || reference->may_translate) {
+    if (!may_store || has_trapped || test->may_translate) {
         return true;
     }
     struct st_rv_instruction decoded = st_rv_decode(bits, test->options.xlen);
@@ -215,7 +213,6 @@ static ST_COLD bool note_trap(struct symtrail_difftest *test, uint64_t pc, uint3
 static bool step(struct symtrail_difftest *test, uint64_t pc, uint32_t bits)
 {
     struct difftest_reference *reference = test->reference;
-    reference->may_translate |= st_rv_sets_satp(bits);
     reference->execute(1);
     fetch_registers(test);
     return (st_lockstep_check_registers(test) || note_trap(test, pc, bits)) &&

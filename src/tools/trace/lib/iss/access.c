@@ -2,7 +2,6 @@
 #include "tools/trace/lib/iss/internal.h"
 
 #define CACHE_BLOCK 64
-#define LARGEST_CACHE_BLOCK 256
 
 enum {
     ENVCFG_INVALIDATE = 1 << 4,

@@ -24,8 +24,9 @@
 #define TRAPPING_STATUS (STATUS_TVM | STATUS_TW | STATUS_TSR)
 #define WRITABLE_STATUS                                                                            \
     (SUPERVISOR_STATUS | MACHINE_STATUS | TRAPPING_STATUS | STATUS_FS | STATUS_SUM | STATUS_MXR)
-#define HIDDEN_STATUS (MACHINE_STATUS | TRAPPING_STATUS | (uint64_t)0x7fc << 32) /* from sstatus   \
-                                                                                  */
+#define HIDDEN_STATUS                                                                              \
+    (MACHINE_STATUS | TRAPPING_STATUS | (uint64_t)0x7fc << 32) /* from sstatus                     \
+                                                                */
 
 enum {
     OPTIONAL = 1 << 0,
@@ -320,7 +321,9 @@ void st_iss_write_csr(struct st_iss *iss, unsigned csr, struct st_partial writte
     iss->has_other_guards |=
         (value || !written.known) && (is_trigger || row_of(iss, csr) == &foreign);
     if (view.base == ST_CSR_FCSR) {
-        st_iss_dirty_floats(iss, true);
+        struct st_partial fcsr = iss->csrs[ST_CSR_FCSR];
+        st_iss_dirty_floats(iss, !iss->is_following ||
+                                     (fcsr.value ^ old.value) & fcsr.known & old.known);
     }
     note_change(iss, csr);
 }
@@ -333,6 +336,9 @@ static void draw_conclusions(struct st_iss *iss, unsigned csr, uint64_t value)
                             (value >> ('u' - 'a') & 1 ? ST_EXT_USER : 0);
     } else if (csr >= CSR_PMPCFG && csr < CSR_PMPADDR && value) {
         iss->isa.present |= ST_EXT_PMP;
+    } else if ((csr == CSR_MCAUSE || csr == CSR_SCAUSE) && iss->has_unseen_trap &&
+               (value == ST_STORE_ACCESS_FAULT || value == ST_STORE_PAGE_FAULT)) {
+        st_ram_forget_all(iss->ram); /* a part of that store may have been carried out */
     }
 }
 

@@ -14,16 +14,16 @@ bool st_iss_require_floats(struct st_iss *iss)
                                            : st_iss_may_refuse(iss, !(status.value & STATUS_FS));
 }
 
-void st_iss_dirty_floats(struct st_iss *iss, bool has_written)
+void st_iss_dirty_floats(struct st_iss *iss, bool is_sure)
 {
     struct st_partial *status = &iss->csrs[ST_CSR_MSTATUS];
     if (ST_LIKELY((status->value & status->known & STATUS_FS) == STATUS_FS)) {
         return;
     }
 
-    /* A core need not be precise: it may call the state dirty when nothing has changed. */
-    status->value |= has_written ? STATUS_FS : 0;
-    status->known = has_written ? status->known | STATUS_FS : status->known & ~(uint64_t)STATUS_FS;
+    /* Where nothing has changed, a core may call the state dirty or leave it. */
+    status->value |= is_sure ? STATUS_FS : 0;
+    status->known = is_sure ? status->known | STATUS_FS : status->known & ~(uint64_t)STATUS_FS;
     iss->events |= ST_DID_CHANGE_CSR;
 }
 
@@ -119,14 +119,17 @@ static uint64_t compute_exact(const struct st_iss *iss, const struct st_iss_op *
 static void finish(struct st_iss *iss, const struct st_iss_op *op, uint64_t result, unsigned flags)
 {
     bool writes_float = op->rd >= ST_RV_FIRST_FLOAT;
-    iss->registers[op->rd] = writes_float && op->unused_bits ? result | ST_NAN_BOX : result;
+    result |= writes_float && op->unused_bits ? ST_NAN_BOX : 0;
+    bool alters = writes_float && st_iss_knows(iss, op->rd) && iss->registers[op->rd] != result &&
+                  !(iss->events & ST_DID_LACK_RESULT);
+    iss->registers[op->rd] = result;
 
     struct st_partial *fcsr = &iss->csrs[ST_CSR_FCSR];
-    bool adds_flags = flags & fcsr->known & ~fcsr->value;
+    alters |= (flags & fcsr->known & ~fcsr->value) != 0;
     fcsr->value |= flags;
     fcsr->known |= flags;
     iss->events |= flags ? ST_DID_CHANGE_CSR : 0;
-    st_iss_dirty_floats(iss, writes_float || adds_flags || (flags && !iss->is_following));
+    st_iss_dirty_floats(iss, iss->is_following ? alters : writes_float || flags);
 }
 
 static bool access_memory(struct st_iss *iss, const struct st_iss_op *op)

@@ -60,7 +60,8 @@ static void take_cores_trap(struct st_iss *iss)
 {
     /* A misaligned store may have been carried out in part. */
     uint32_t bits;
-    if (iss->pc_state == ST_PC_KNOWN && st_iss_peek_instruction(iss, &bits)) {
+    bool is_known = iss->pc_state == ST_PC_KNOWN && st_iss_peek_instruction(iss, &bits);
+    if (is_known) {
         const struct st_iss_op *op = iss->op = st_op_cache_get(&iss->ops, bits, iss->isa.xlen);
         bool stores = op->operation == ST_OP_STORE || op->operation == ST_OP_FSTORE;
         if (stores && (iss->registers[op->rs1] + (uint64_t)op->immediate) % op->access_size) {
@@ -72,6 +73,7 @@ static void take_cores_trap(struct st_iss *iss)
     iss->trap = (struct st_iss_trap){
         .cause = st_iss_is_told(iss, ST_TOLD_CAUSE) ? iss->guide.cause : ST_ILLEGAL_INSTRUCTION};
     st_iss_enter_trap(iss);
+    iss->has_unseen_trap = !is_known;
 }
 
 static void jump_blindly(struct st_iss *iss, const struct st_iss_op *op)

@@ -9,6 +9,8 @@
 #include "tools/trace/lib/iss/csr.h"
 #include "tools/trace/lib/iss/follow.h"
 
+#define LARGEST_CACHE_BLOCK 256
+
 /* choice.c: where the specification leaves it to the core whether to trap. */
 
 /* Whether the core has trapped here, perhaps for this cause. `by_default` if nothing tells. */
@@ -93,8 +95,8 @@ bool st_iss_run_float(struct st_iss *iss, const struct st_iss_op *op);
 /* Whether mstatus.FS lets the instruction run. */
 bool st_iss_require_floats(struct st_iss *iss);
 
-/* For an instruction that may have written f registers or fcsr. */
-void st_iss_dirty_floats(struct st_iss *iss, bool has_written);
+/* For an instruction that may have changed f registers or fcsr, or surely has. */
+void st_iss_dirty_floats(struct st_iss *iss, bool is_sure);
 
 ST_INLINE void st_iss_aim(struct st_iss *iss, const struct st_iss_op *op)
 {

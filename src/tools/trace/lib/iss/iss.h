@@ -141,6 +141,7 @@ struct st_iss {
     bool is_following;
     bool may_have_interrupt; /* one that software has made pending */
     bool has_reservation;
+    bool has_unseen_trap;  /* the latest was on an instruction that is unknown */
     bool has_other_guards; /* a CSR that the model lacks, or a lost PMP entry, may cause faults */
     bool may_change_isa;   /* misa has been written */
     bool may_enter_guest;  /* mstatus.MPV has been written as 1 */

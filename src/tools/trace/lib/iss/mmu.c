@@ -206,6 +206,7 @@ static bool core_lacks_memory(struct st_iss *iss, const struct page_walk *walk,
     bool is_proven =
         page->known[walk->physical % ST_RV_PAGE] && (walk->use != ST_USE_STORE || page->is_written);
     bool may_be_guarded = iss->has_other_guards || iss->is_privilege_unknown ||
+                          st_op_is_cache_block(iss->op) ||
                           (walk->privilege != ST_MACHINE_MODE && !iss->csrs[CSR_PMPCFG].known);
 
     /* An instruction whose bits the core has shown was fetched, unless it says otherwise. */

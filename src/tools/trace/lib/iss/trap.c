@@ -136,6 +136,7 @@ void st_iss_enter_trap(struct st_iss *iss)
     if (iss->events & ST_DID_GUESS_CAUSE && !iss->trap.is_interrupt) {
         iss->trap.tval.known = 0;
     }
+    iss->has_unseen_trap = false;
     iss->trap.epc = iss->pc;
     iss->csrs[level->epc] = st_known(iss->pc);
     iss->csrs[level->epc].known = iss->pc_state == ST_PC_KNOWN ? UINT64_MAX : 0;
@@ -168,6 +169,9 @@ bool st_iss_raise(struct st_iss *iss, unsigned cause, uint64_t tval)
     if (st_fill_sign(tval, 64 - VIRTUAL_BITS) != tval || is_split ||
         iss->events & ST_DID_LACK_ADDRESS) {
         iss->trap.tval.known = 0;
+    }
+    if (is_of_data && st_op_is_cache_block(iss->op)) {
+        iss->trap.tval.known &= ~(uint64_t)(LARGEST_CACHE_BLOCK - 1); /* Spike gives the block's */
     }
     st_iss_enter_trap(iss);
     return false;
