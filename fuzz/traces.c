@@ -1,4 +1,5 @@
 /* Targets for what `trace` and `async` read. */
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

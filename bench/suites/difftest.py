@@ -82,8 +82,8 @@ def run() -> str:
     return "\n\n".join(
         [
             f"The workload above, on a bare RV32IM machine: {STEPS:,} steps through NEMU's "
-            f"interface, and a log of {LOGGED:,} instructions. Spike is the build in PyPI's `spike` "
-            "wheel. Both references give the same registers.",
+            f"interface, and a log of {LOGGED:,} instructions. Spike is the build in PyPI's "
+            "`spike` wheel. Both references give the same registers.",
             harness.table(["ns an instruction", "Spike", "symtrail", "Faster by"], rows),
         ]
     )

@@ -44,8 +44,8 @@ static void obey(struct symtrail_difftest *test, const char *command, const uint
 
 static struct symtrail_difftest *open_reference(const char *line, struct symtrail_error *error)
 {
-    char isa[WORD];
-    char reference[WORD];
+    static char isa[WORD];
+    static char reference[WORD];
     char *rest = strchr(line, ' ');
     options.xlen = (uint32_t)strtoul(rest, &rest, 16);
     options.register_count = (uint32_t)strtoul(rest, &rest, 16);

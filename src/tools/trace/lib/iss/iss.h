@@ -196,7 +196,7 @@ ST_INLINE uint64_t st_fill_sign(uint64_t value, unsigned unused_bits)
 
 ST_INLINE uint64_t st_byte_mask(unsigned size)
 {
-    return UINT64_MAX >> (64 - 8 * size);
+    return UINT64_MAX >> (64 - 8 * size) % 64;
 }
 
 /* An x or f register, as a log has it. */

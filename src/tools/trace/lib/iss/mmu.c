@@ -183,7 +183,9 @@ static enum walk_result map(struct st_iss *iss, struct page_walk *walk)
     walk->privilege = iss->privilege;
     if (walk->use != ST_USE_FETCH && iss->privilege == ST_MACHINE_MODE) {
         bool borrows = status.value & STATUS_MPRV;
-        walk->privilege = borrows ? st_field_of(status.value, STATUS_MPP) : walk->privilege;
+        if (borrows) {
+            walk->privilege = (enum st_privilege)st_field_of(status.value, STATUS_MPP);
+        }
         is_unsure |= iss->is_following && borrows && !st_knows_all(status, STATUS_MPP);
     }
     if (walk->privilege == ST_MACHINE_MODE && !is_unsure) {

@@ -11,7 +11,7 @@
 
 struct op_row {
     const char *names; /* each is followed by a blank */
-    uint8_t operation;
+    enum st_operation operation;
     uint32_t needs;
     uint8_t variant;
 };
@@ -230,7 +230,8 @@ void st_op_cache_fill(struct st_op_cache *cache, struct st_iss_op *op, uint32_t 
 {
     struct st_rv_instruction decoded = st_rv_decode(bits, xlen);
     const struct op_row *row = row_of(cache, &decoded);
-    *op = (struct st_iss_op){.bits = bits, .operation = row->operation, .size = decoded.size};
+    *op = (struct st_iss_op){
+        .bits = bits, .operation = (uint8_t)row->operation, .size = decoded.size};
     if (row->operation <= ST_OP_UNKNOWN) {
         return;
     }
