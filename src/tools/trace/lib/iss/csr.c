@@ -305,7 +305,7 @@ void st_iss_write_csr(struct st_iss *iss, unsigned csr, struct st_partial writte
     struct st_partial old = iss->csrs[view.base];
     uint64_t value = written.known ? written.value : st_iss_read_csr(iss, csr).value;
     uint64_t mask = csr == ST_CSR_SIP ? view.mask & SOFTWARE_INTERRUPT : view.mask;
-    if (is_counter(csr)) {
+    if (is_counter(csr) && row_of(iss, csr) != &foreign) {
         write_counter(iss, csr, value);
     } else {
         write_base(iss, view.base, (old.value & ~mask) | (value << view.shift & mask));
