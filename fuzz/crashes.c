@@ -6,6 +6,7 @@
 #include "target.h"
 #include "tools/crash/asys/core.h"
 #include "tools/crash/asys/layouts.h"
+#include "tools/crash/group/rules.h"
 #include "tools/crash/run.h"
 
 /* So that each is read once, and not for each input. */
@@ -87,6 +88,19 @@ void fuzz_core(const struct fuzz_input *input)
         .core = input->path, .symbolizes = true, .registers = ST_REGISTERS_PER_FRAME};
     st_asys_write_core(symbolizer(), &request, &out, &pid, &err);
     st_buffer_free(&out);
+}
+
+void fuzz_group_rules(const struct fuzz_input *input)
+{
+    struct st_error err;
+    struct st_group_rules rules = {0};
+    struct st_crash_frame frame = {.result.module = "/lib/libc.so.6"};
+    struct symtrail_frame function = {.function = "store::put(int*)", .file = "src/store.cc"};
+    if (st_group_rules_read(&rules, input->path, &err)) {
+        st_rule_for_function(&rules, &frame, &function);
+        st_merging_rule(&rules, &(struct st_crash){.cause = "out of memory"});
+    }
+    st_group_rules_free(&rules);
 }
 
 /* The layouts of `analyze`, without its folders and its refusal of empty files. */

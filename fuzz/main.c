@@ -33,6 +33,8 @@ static const struct fuzz_target targets[] = {
     {"core", fuzz_core, ""},
     {"minidump", fuzz_minidump, ""},
     {"crash-log", fuzz_crash_log},
+    {"crash-archive", fuzz_crash_log, ""},
+    {"group-rules", fuzz_group_rules},
     {"analyze", fuzz_analyze},
     {"requests", fuzz_requests},
     {"answers", fuzz_answers},

@@ -3,9 +3,14 @@
 With SYMTRAIL_SEEDS set, tests/support/seeds.py keeps those in build/seeds.
 """
 
+import bz2
+import gzip
+import io
 import re
 import struct
 import subprocess
+import tarfile
+import zipfile
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -172,12 +177,26 @@ def blamed_runs() -> Iterator[bytes]:
     yield b"\f".join([b"one\n", reports[0], b"one\nthree\n", reports[1], framed, b"", b"", framed])
 
 
+def packed_logs() -> Iterator[bytes]:
+    log = b"./app(main+0x5)[0x550000001005]\n"
+    zipped, tarred = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as members:
+        members.writestr(zipfile.ZipInfo("a.gz"), gzip.compress(log, mtime=0))
+    with tarfile.open(fileobj=tarred, mode="w") as archive:
+        entry = tarfile.TarInfo("a.zip")
+        entry.size = len(zipped.getvalue())
+        archive.addfile(entry, io.BytesIO(zipped.getvalue()))
+    yield from (zipped.getvalue(), tarred.getvalue()[: 2 * KIB], bz2.compress(bytes(9) + log))
+
+
 def given(*seeds: bytes) -> Seeds:
     return lambda: iter(seeds)
 
 
 WRITTEN: dict[str, Seeds] = {
     "settings": given(b"4k..32k:1,4,full:64:lru", b"gshare:1k,4k:8", b"0x1000+0x20"),
+    "group-rules": given(b"skip function store::*\nreport file *.cc\nmerge cause *y\ndepth 5\n"),
+    "crash-archive": packed_logs,
     "blame": blamed_runs,
     "stub": stub_answers,
     "script": script_answers,

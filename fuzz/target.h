@@ -44,6 +44,7 @@ void fuzz_archive(const struct fuzz_input *input);
 void fuzz_core(const struct fuzz_input *input);
 void fuzz_minidump(const struct fuzz_input *input);
 void fuzz_crash_log(const struct fuzz_input *input);
+void fuzz_group_rules(const struct fuzz_input *input);
 void fuzz_analyze(const struct fuzz_input *input);
 
 void fuzz_requests(const struct fuzz_input *input);

@@ -13,7 +13,7 @@ from support.crash_logs import crashes
 from support.tools import BUILD, PROGRAMS, ROOT, need, run, symtrail
 
 sys.path.insert(0, str(ROOT))
-from bench.stacks import call_graph  # noqa: E402
+from bench.stacks import call_graph
 
 SOURCE = PROGRAMS / "prints_stack.cc"
 GROUP = ["store::put(int*, void (*)(int))", "store::load()", "main"]
@@ -29,11 +29,17 @@ def app(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pcs(app):
-    return [int(line.split("[")[1][:-1], 16) for line in run(app, "glibc", "load").stdout.split("\n")[:-1]]
+    return [
+        int(line.split("[")[1][:-1], 16)
+        for line in run(app, "glibc", "load").stdout.split("\n")[:-1]
+    ]
 
 
 def lines_of(layout, pcs):
-    return "".join(layout.format(n=n, pc=pc, moved=pc - 1, sp=0x7FFC00000010 + 48 * n) for n, pc in enumerate(pcs))
+    return "".join(
+        layout.format(n=n, pc=pc, moved=pc - 1, sp=0x7FFC00000010 + 48 * n)
+        for n, pc in enumerate(pcs)
+    )
 
 
 def stacks(text, *flags):
@@ -48,6 +54,7 @@ UNTAUGHT = [
     "\t{moved:#018x}\n",
     '{{"level":"fatal","msg":"at {pc:#x}"}}\n',
     "{pc:#x}, ",
+    "{pc:#x} ???\n\t../some/file.c:{n}\n",
 ]
 
 
@@ -117,7 +124,9 @@ def library():
     path = (BUILD / "libsymtrail.so").resolve()
     if not elf.functions(path) or "x86-64" not in run("objdump", "-f", path).stdout:
         pytest.skip("the call graph is read from x86-64 code")
-    code = run("objdump", "-R", path).stdout + run("objdump", "-d", "--no-show-raw-insn", path).stdout
+    code = (
+        run("objdump", "-R", path).stdout + run("objdump", "-d", "--no-show-raw-insn", path).stdout
+    )
     return path, call_graph(code.splitlines())
 
 
@@ -127,7 +136,8 @@ def test_seeded_stacks(library, app):
     generator = random.Random(18)
     made = [graph.stack(generator.randint(5, 12), generator) for _ in range(500)]
     text = "".join(
-        f"stack {n}\n" + lines_of("{pc:#x}\n", [BASE + (n << 12) + call.returns_to for call in calls])
+        f"stack {n}\n"
+        + lines_of("{pc:#x}\n", [BASE + (n << 12) + call.returns_to for call in calls])
         for n, calls in enumerate(made)
     )
     titles = {at + 2: line for at, line in enumerate(text.splitlines()) if line.startswith("stack")}
@@ -164,7 +174,11 @@ def test_numbers_in_an_ordinary_log_are_no_crash(library):
 def test_symbolize_takes_a_symbol_and_offset(app, tmp_path):
     symbol = elf.symbol(app, "main")
     after = min(each.address for each in elf.functions(app) if each.address > symbol.address)
-    places = ["main+0x16", f"main+0x16/{symbol.size:#x}", f"? main+0x16/{after - symbol.address:#x} [m]"]
+    places = [
+        "main+0x16",
+        f"main+0x16/{symbol.size:#x}",
+        f"? main+0x16/{after - symbol.address:#x} [m]",
+    ]
     expected = symtrail("symbolize", "-e", app, hex(symbol.address + 0x16)).stdout
     assert symtrail("symbolize", "-e", app, input="\n".join(places)).stdout == expected * 3
 

@@ -149,7 +149,9 @@ RULES = {
 @pytest.mark.parametrize("rules", RULES)
 def test_rules_of_the_user(tmp_path, rules):
     (tmp_path / "rules").write_text(rules)
-    (found,), _ = crashes(sanitizer_log("use-after-free", STACK), "--group-rules", tmp_path / "rules")
+    (found,), _ = crashes(
+        sanitizer_log("use-after-free", STACK), "--group-rules", tmp_path / "rules"
+    )
     assert found["group"] == RULES[rules]
 
 
@@ -160,7 +162,9 @@ def test_merged_crashes_are_one_group(tmp_path):
     assert "3 crashes in 2 groups" in shown and "2 crashes: SIGSEGV\n    serve\n" in shown
 
 
-@pytest.mark.parametrize("rule", ["drop function f", "skip f", "skip cause x", "skip file", "depth 0"])
+@pytest.mark.parametrize(
+    "rule", ["drop function f", "skip f", "skip cause x", "skip file", "depth 0"]
+)
 def test_a_bad_rule_is_named(tmp_path, rule):
     (tmp_path / "rules").write_text(f"# mine\n{rule}\n")
     done = symtrail("crash", "--group-rules=rules", "-", cwd=tmp_path, status=1)

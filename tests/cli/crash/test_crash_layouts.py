@@ -1,4 +1,4 @@
-"""The crash reports of libraries, runtimes and firmware; from the real writer where we can run it."""
+"""The crash reports of libraries, runtimes and firmware; where possible, from the real writer."""
 
 import os
 import re
@@ -109,7 +109,10 @@ def test_rust(tmp_path, way, detail, is_stripped):
     ran = stripped(program) if is_stripped else program
     text = last_words(ran, way, env={"RUST_BACKTRACE": detail})
     (found,), _ = crashes(text, *(["--exe", program] if is_stripped else []))
-    assert (found["format"], found["group"][:2]) == ("rust-panic", [f"panics::{way}", "panics::main"])
+    assert (found["format"], found["group"][:2]) == (
+        "rust-panic",
+        [f"panics::{way}", "panics::main"],
+    )
     line, message = re.search(r"panicked at .*?:(\d+):\d+:\n(.*)", text).groups()
     assert lines_in("panics.rs", found["threads"][0])[0] == int(line)
     assert (found["cause"], found["threads"][0]["name"]) == (message, "main")
@@ -210,11 +213,36 @@ def test_sanitizers_markup(tmp_path):
     assert markup[1:] == plain[1:]
 
 
+@pytest.mark.slow
+def test_clangs_own_crash(tmp_path):
+    """Its libraries are stripped. With offsets, with bare addresses and in markup, all is alike."""
+    (tmp_path / "a.c").write_text("#pragma clang __debug crash\n")
+    command = [need("clang-19"), "-fno-crash-diagnostics", "-fsyntax-only", tmp_path / "a.c"]
+    folder = Path(command[0]).resolve().parents[1] / "lib"
+    ways = [{}, {"LLVM_DISABLE_SYMBOLIZATION": "1"}, {"LLVM_ENABLE_SYMBOLIZER_MARKUP": "1"}]
+    text = "".join(last_words(*command, env={**os.environ, **way}) for way in ways)
+    found, _ = crashes(text, "--symbol-path", folder)
+    assert [each["format"] for each in found] == ["llvm-stack-dump"] * 2 + ["llvm-markup"]
+    assert all(each["group"][1:] == found[0]["group"][1:] for each in found)
+    assert found[0]["group"][1].startswith("clang::Preprocessor::HandlePragmaDirective")
+    assert len({len(each["threads"][0]["stack"]) for each in found}) == 1
+
+
 def firmware(folder, *flags):
     places = "-Wl,--section-start=.vectors=0,-Ttext=0x100,-Tbss=0x20000000,-e,reset,--build-id=none"
     machine = ["-mcpu=cortex-m3", "-mfloat-abi=soft", "-fno-pie", "-static", "-nostdlib"]
     source, program = PROGRAMS / "faulting_firmware.c", folder / "fw.elf"
-    run(need("arm-linux-gnueabihf-gcc"), *machine, "-O1", "-g", *flags, places, source, "-o", program)
+    run(
+        need("arm-linux-gnueabihf-gcc"),
+        *machine,
+        "-O1",
+        "-g",
+        *flags,
+        places,
+        source,
+        "-o",
+        program,
+    )
     board = ["-M", "mps2-an385", "-nic", "none", "-display", "none", "-no-reboot"]
     run(need("qemu-system-arm"), *board, "-serial", f"file:{folder}/log", "-kernel", program)
     return program, (folder / "log").read_text()
@@ -281,7 +309,9 @@ def crash(app):
 
 def each_frame(crash, layout, moved=False):
     return "".join(
-        layout.format(n=n, pc=pc - (moved and n > 0), at=pc - base - (moved and n > 0), base=base, path=path)
+        layout.format(
+            n=n, pc=pc - (moved and n > 0), at=pc - base - (moved and n > 0), base=base, path=path
+        )
         for n, pc, base, path in crash.frames()
     )
 
@@ -324,9 +354,7 @@ LAYOUTS = {
     + f"{CLICKHOUSE}Stack trace:{each_frame(crash, ' {pc:#x}')}\n"
     + each_frame(crash, CLICKHOUSE.replace("{}", "") + "{n}. ? @ {pc:#x} in {path}\n"),
     "frr": lambda crash: "zebra[70]: Received signal 11 at 1 (si_addr 0x0, PC 0x1); aborting...\n"
-    + each_frame(
-        crash, "zebra[70]: ?    {pc:x}   7ffc00000010 {path} (mapped at {base:#x})\n"
-    ),
+    + each_frame(crash, "zebra[70]: ?    {pc:x}   7ffc00000010 {path} (mapped at {base:#x})\n"),
     "llvm-markup": markup,
 }
 PREFIXES = ["", "Jan  2 06:00:01 host app[70]: ", "2027-01-02T06:00:01Z stderr F ", "> "]

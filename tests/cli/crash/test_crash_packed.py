@@ -175,7 +175,9 @@ def test_an_archive_is_a_folder(tmp_path, plain, core, pack):
         "in!inner.zip!b.log": "rust-panic",
     }
     assert os.listdir(tmp_path) == ["in"]
-    assert "\n==> in!inner.zip!b.log <==\n" in symtrail("crash", "in", cwd=tmp_path, status=1).stdout
+    assert (
+        "\n==> in!inner.zip!b.log <==\n" in symtrail("crash", "in", cwd=tmp_path, status=1).stdout
+    )
 
 
 def nested(data, depth):

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support import cores
 from support import crash_logs as logs
 from support.browser import chromium
 from support.crash_logs import line_of
@@ -42,7 +43,9 @@ def page(tmp_path_factory, app, crash):
     (folder / "<b>empty").touch()
     path = app.with_name("crashes.html")
     symtrail("crash", folder, "-o", path, status=1)
-    assert path.read_text() == symtrail("crash", folder, "--format=html", "--jobs=1", status=1).stdout
+    assert (
+        path.read_text() == symtrail("crash", folder, "--format=html", "--jobs=1", status=1).stdout
+    )
     return path
 
 
@@ -142,13 +145,33 @@ def test_a_link_leads_to_its_stack(browser, page):
 def test_search_finds_all_that_is_on_screen(browser, page):
     browser.open(page)
     (place,) = browser.texts(".crash[open] > summary > :first-child")
-    selector = ".crash[open] > summary, .thread > summary, .line, .group[open] > summary > :not(.count)"
-    for text in {*browser.texts(selector), "died here"} - set(browser.texts(".group > summary .cause")):
+    selector = (
+        ".crash[open] > summary, .thread > summary, .line, .group[open] > summary > :not(.count)"
+    )
+    for text in {*browser.texts(selector), "died here"} - set(
+        browser.texts(".group > summary .cause")
+    ):
         browser.search(text)
         assert place in browser.texts(".crash > summary > :first-child"), text
 
     assert browser.search("nowhere at all") == "0 of 16 crashes in 0 groups"
     assert browser.texts("main, #notes") == ["No crash has \u201cnowhere at all\u201d."]
+
+
+def test_a_core_has_its_cause_findings_and_arguments(browser, tmp_path):
+    program = cores.build(tmp_path, "-O0", compiler="g++", source="why/causes.cc")
+    core = cores.make_core(program, "deadlock")
+    crash, _ = cores.report(core)
+    symtrail("crash", core, "-o", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    browser.run("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    browser.driver.save_screenshot(str(tmp_path / "core.png"))
+
+    assert browser.texts(".finding") == crash["findings"] != []
+    assert any("held by thread" in text for text in browser.texts(".thread > summary"))
+    shown = " ".join(browser.texts(".values"))
+    arguments = [a for t in crash["threads"] for e in t["stack"] for a in e.get("arguments", [])]
+    assert arguments and all(f"{each['name']}={each['value']}" in shown for each in arguments)
 
 
 def test_a_narrow_screen(browser, page, tmp_path):

@@ -64,6 +64,16 @@ const struct st_log_layout st_log_layouts[] = {
         {ST_ROW_FRAME,    "@ 0x<pc> <name>", OPENS | ALONE, .keyword = "@ "},
     }, ST_ENDS_AT_ROOT},
 
+    {"llvm-stack-dump", {
+        {ST_ROW_TITLE,    "Stack dump:", .keyword = "Stack dump:"},
+        {ST_ROW_TITLE,    "Stack dump without symbol names <...>", .keyword = "Stack dump "},
+        {ST_ROW_FRAME,    "#<n> 0x<pc> (<path>+0x<offset>)"},
+        {ST_ROW_FRAME,    "#<n> 0x<pc> <name> (<library>+0x<offset>)"},
+        {ST_ROW_FRAME,    "#<n> 0x<pc> <name> <source>:<line>:<column>"},
+        {ST_ROW_FRAME,    "<n> <library> 0x<pc> <name> + <d>", ALONE | IN_ORDER},
+        {ST_ROW_FRAME,    "<n> <library> 0x<pc>", ALONE | IN_ORDER},
+    }, ST_ENDS_AT_ROOT},
+
     {"backward-cpp", {
         {ST_ROW_TITLE,    "Stack trace (most recent call last) in thread <tid>:"},
         {ST_ROW_TITLE,    "Stack trace (most recent call last):"},

@@ -8,6 +8,7 @@
 #define MOST_IN_LINE 1024
 #define FEWEST_FRAMES 3
 #define POINTER_ALIGNMENT 8
+#define SHAPE_FACTOR 257
 
 ST_INLINE bool is_word_character(char character)
 {
@@ -26,7 +27,7 @@ static bool is_address(struct st_slice word, char previous, uint64_t *value)
         return false;
     }
     uint64_t top = *value >> 48;
-    return *value >= LOWEST_CODE && (top == 0 || top >= 0xff00) &&
+    return *value >= LOWEST_CODE && *value != UINT64_MAX && (top == 0 || top >= 0xff00) &&
            (has_mark || word.length != 12 || *value >> 44 >= 5);
 }
 
@@ -58,9 +59,13 @@ bool st_has_address(struct st_slice line)
 static uint64_t shape_of(struct st_slice text)
 {
     uint64_t shape = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        bool is_past_hex = (unsigned)((text.text[i] | ' ') - 'g') < 20;
-        shape = is_past_hex ? shape * 31 + (uint8_t)text.text[i] : shape;
+    struct st_slice first = st_scan_word(&text);
+    for (size_t i = 0; i < first.length; i++) {
+        shape =
+            st_is_hex_digit(first.text[i]) ? shape : shape * SHAPE_FACTOR + (uint8_t)first.text[i];
+    }
+    while (st_scan_word(&text).length > 0) {
+        shape++;
     }
     return shape;
 }
@@ -90,13 +95,20 @@ static void add_addresses(struct st_address_run *run, struct st_slice line, size
     }
 }
 
+/* Some layouts give a frame's source line under it. */
+static bool may_be_amid_frames(struct st_slice shown, struct st_slice plain)
+{
+    struct st_slice place = st_last_word(plain);
+    return shown.length == 0 || (st_match_last(&place, ":", "%d", NULL) && st_find(place, "."));
+}
+
 bool st_address_run_add(struct st_address_run *run, struct st_slice shown, struct st_slice plain,
                         uint64_t number)
 {
     size_t first = run->addresses.count;
     add_addresses(run, plain, first);
     if (run->addresses.count == first &&
-        (plain.length > 0 || shown.length > 0 || !run->lines.count)) {
+        !(run->lines.count > 0 && may_be_amid_frames(shown, plain))) {
         return false;
     }
 

@@ -26,7 +26,7 @@ struct st_run_line {
 
 struct st_run_address {
     uint64_t value;
-    uint64_t shape;    /* a hash of the letters before it */
+    uint64_t shape;    /* a hash of the first word before it, and of their number */
     size_t path_start; /* of "PATH+0xVALUE", in the run's text */
     size_t path_length;
 };
@@ -43,8 +43,8 @@ struct st_address_run {
 bool st_has_address(struct st_slice line);
 
 /*
- * Keeps a line as it is `shown`, with the addresses of its `plain` form. A blank one is kept amid
- * others. False, and nothing is kept, if it has none.
+ * Keeps a line as it is `shown`, with the addresses of its `plain` form. Amid others, a blank one
+ * or a source line is kept too. False, and nothing is kept, if it has none.
  */
 bool st_address_run_add(struct st_address_run *run, struct st_slice shown, struct st_slice plain,
                         uint64_t number);

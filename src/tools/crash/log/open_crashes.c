@@ -288,7 +288,7 @@ static void end_run(struct st_open_crashes *open)
         if (line->is_top) {
             crash = add_crash(open, &untaught, line->number);
             crash->parser.is_over = true;
-            crash->parser.parsed.is_untaught = crash->parser.parsed.may_be_moved = true;
+            crash->parser.parsed.may_be_moved = true;
             crash->parser.parsed.crash.is_printed_by_program = true;
         }
         if (line->frame_count > 0 && crash) {

@@ -131,7 +131,6 @@ struct st_parsed_crash {
                                      are */
     bool starts_with_fault;       /* so the frame after a trampoline is the fault's caller */
     bool may_be_moved;            /* the log does not say whether its return addresses are */
-    bool is_untaught;             /* it is known for a crash only by its addresses */
     size_t top_count;             /* of the frames that were put before all others */
 
     size_t resolved; /* this many frames have their results */

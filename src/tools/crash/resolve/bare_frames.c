@@ -107,8 +107,7 @@ static void place_pathless(struct st_parsed_crash *parsed, struct st_libraries *
     struct st_bare_stack stack;
     ST_AUTO_FREE st_file_placements placements = {0};
     gather_stack(parsed, NULL, &stack);
-    place_among_given(libraries, &stack, parsed->is_untaught ? ST_TRUST_NONE : ST_TRUST_STACK,
-                      &placements);
+    place_among_given(libraries, &stack, ST_TRUST_STACK, &placements);
     if (parsed->may_be_moved && placements.count > 0) {
         set_moved(parsed, placements.items[0].evidence.is_moved);
     }

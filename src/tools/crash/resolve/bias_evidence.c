@@ -11,6 +11,7 @@
 /* About one byte in 48 ends a direct call, and indirect ones are a quarter as many. */
 #define DIRECT_CALL_BITS 5.5
 #define INDIRECT_CALL_BITS 7.5
+#define RETPOLINE_BITS 9.5     /* unlike other indirect calls, no chance bytes look like one */
 #define DOUBTFUL_CALL_BITS 3.0 /* its target is no function, so it is a call only in disguise */
 
 /* A link counts for more, the farther the callee is in proportion to its size. */
@@ -183,7 +184,7 @@ static void weigh_link(struct weighing *self, size_t index, uint64_t target)
         reach = REACH_SURE;
     }
 
-    evidence->named_callees += reach == REACH_SURE || !is_retpoline(self->module, target);
+    evidence->named_callees++;
     if (reach == REACH_SURE) {
         evidence->links++;
         evidence->bits += link_bits(elf_addr_of(self, index), callee.start, callee.size);
@@ -223,9 +224,12 @@ static void weigh_call(struct weighing *self, size_t index, struct st_call call,
     /* Where instructions are aligned, so is any address of code. */
     bool names_callee =
         call.is_direct || (call.is_through_slot && is_in_got(self->file->elf, target));
-    evidence->bits += names_callee ? DIRECT_CALL_BITS : INDIRECT_CALL_BITS;
+    bool is_thunk = call.is_direct && self->module && is_retpoline(self->module, target);
+    evidence->bits += is_thunk       ? RETPOLINE_BITS
+                      : names_callee ? DIRECT_CALL_BITS
+                                     : INDIRECT_CALL_BITS;
     evidence->bits -= st_bit_width(arch->instruction_alignment / 2U);
-    if (self->module && names_callee) {
+    if (self->module && names_callee && !is_thunk) {
         weigh_link(self, index, call.is_direct ? target : st_code_file_slot(self->file, target));
     }
 }
