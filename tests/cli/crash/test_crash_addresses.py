@@ -1,8 +1,11 @@
 """Stacks of bare runtime addresses: named if the code proves their load address, and else not."""
 
 import json
+import os
 import random
+import select
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -10,7 +13,7 @@ import pytest
 from support import crash_logs as logs
 from support import elf
 from support.crash_logs import crashes
-from support.tools import BUILD, PROGRAMS, ROOT, need, run, symtrail
+from support.tools import BUILD, PROGRAMS, ROOT, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 sys.path.insert(0, str(ROOT))
 from bench.stacks import call_graph
@@ -188,3 +191,18 @@ def test_symbolize_takes_a_symbol_and_offset(app, tmp_path):
     run("objcopy", "--redefine-sym=on_fault=main", app, tmp_path / "twice")
     done = symtrail("symbolize", "-e", tmp_path / "twice", *places[:2], status=1)
     assert "several symbols" in done.stderr and done.stdout.startswith(expected.split(":")[0])
+
+
+def test_a_live_log_is_not_held_back(app, pcs):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([SYMTRAIL, "crash", "-e", app], **pipes) as process:
+        for text, awaited in [
+            ("at 0x7f0000001001\n", b"1001\n"),
+            (lines_of("{pc:#x}\n", pcs), b"main"),
+        ]:
+            process.stdin.write(text.encode())
+            seen = b""
+            while awaited not in seen:
+                assert select.select([process.stdout], [], [], TIMEOUT)[0]
+                seen += os.read(process.stdout.fileno(), 1 << 20)
+        process.stdin.close()

@@ -225,7 +225,8 @@ def test_clangs_own_crash(tmp_path):
     assert [each["format"] for each in found] == ["llvm-stack-dump"] * 2 + ["llvm-markup"]
     assert all(each["group"][1:] == found[0]["group"][1:] for each in found)
     assert found[0]["group"][1].startswith("clang::Preprocessor::HandlePragmaDirective")
-    assert len({len(each["threads"][0]["stack"]) for each in found}) == 1
+    addresses = [{entry["address"] for entry in each["threads"][0]["stack"]} for each in found]
+    assert len({len(each) for each in addresses}) == 1
 
 
 def firmware(folder, *flags):

@@ -40,7 +40,8 @@ static void put_annotation(const struct pending_printer *printer, struct st_slic
 {
     const struct st_crash_frame *frame = &printer->crash->frames.items[index];
     const char *function = frame->result.frame.function;
-    if (frame->result.frame.line || (function && !st_find(text, function))) {
+    bool is_placed = printer->parser->parsed.raw_frames.items[index].is_placed;
+    if (frame->result.frame.line || is_placed || (function && !st_find(text, function))) {
         const struct st_frame_layout layout = layout_of(printer, index, st_slice_of("    "));
         st_put(printer->out, " -> ");
         st_put_frame_chain(printer->out, &layout, frame);
