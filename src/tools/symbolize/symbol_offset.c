@@ -1,5 +1,6 @@
 #include "tools/symbolize/symbol_offset.h"
 
+#include "base/buffer.h"
 #include "base/must.h"
 #include "base/scan.h"
 #include "module/symbols_by_name.h"
@@ -85,7 +86,9 @@ bool st_find_symbol_offset(struct symtrail_source *source, struct st_module *mod
 {
     struct place_search search = {source, place};
     struct st_found_symbol first = {0};
-    ST_AUTO_FREE char *name = st_must(strndup(place->name.text, place->name.length));
+    ST_CLEANUP(st_buffer_free) struct st_buffer copy = {0};
+    st_put_bytes(&copy, place->name.text, place->name.length);
+    const char *name = st_must(st_buffer_string(&copy));
     if (symtrail_find_symbol(source, name, &first.elf_addr, &first.size) != 0) {
         return st_fail(err, "there is no symbol '%.*s'", LONGEST_QUOTE, name);
     }

@@ -6,17 +6,14 @@ import random
 import select
 import shutil
 import subprocess
-import sys
 
 import pytest
 
+from bench.stacks import call_graph
 from support import crash_logs as logs
 from support import elf
 from support.crash_logs import crashes
-from support.tools import BUILD, PROGRAMS, ROOT, SYMTRAIL, TIMEOUT, need, run, symtrail
-
-sys.path.insert(0, str(ROOT))
-from bench.stacks import call_graph
+from support.tools import BUILD, PROGRAMS, SYMTRAIL, TIMEOUT, need, run, symtrail
 
 SOURCE = PROGRAMS / "prints_stack.cc"
 GROUP = ["store::put(int*, void (*)(int))", "store::load()", "main"]

@@ -17,7 +17,7 @@ ST_INLINE bool is_word_character(char character)
 }
 
 /* Without 0x, a number must have the width of a pointer, and not be any id or time. */
-static bool is_address(struct st_slice word, char previous, uint64_t *value)
+static bool is_address(struct st_slice word, int previous, uint64_t *value)
 {
     bool has_mark = word.text[0] == '0' && (word.text[1] | ' ') == 'x';
     bool has_width = word.length == 16 ||
@@ -90,7 +90,9 @@ static void add_addresses(struct st_address_run *run, struct st_slice line, size
         found.shape = shape_of(path.length ? st_slice_before(before, path.text) : before);
         found.path_start = run->text.bytes.count;
         found.path_length = path.length;
-        st_put_bytes(&run->text, path.text, path.length);
+        if (path.text) {
+            st_put_bytes(&run->text, path.text, path.length);
+        }
         st_vec_add(&run->addresses, found);
     }
 }

@@ -28,7 +28,7 @@ static bool is_quoted(struct st_slice line)
         return st_slice_starts(line, "{\"");
     }
     return st_slice_ends(line, "\"") &&
-           (line.text[0] == '"' || st_find(line, "=\"") || st_find(line, ",\""));
+           (st_slice_starts(line, "\"") || st_find(line, "=\"") || st_find(line, ",\""));
 }
 
 /* It fills in `plain` from `content`. */

@@ -183,7 +183,7 @@ static bool match_shortest(struct template_match *match, const struct st_templat
     }
 
     for (; length <= in.length && match->steps_left > 0; length++) {
-        char last = length > 0 ? in.text[length - 1] : '\0';
+        char last = (char)(length > 0 ? in.text[length - 1] : '\0');
         if ((token->kind == TOKEN_WORD && st_is_blank(last)) ||
             (token->kind == TOKEN_UNNESTED && last == '(')) {
             break;

@@ -1,6 +1,7 @@
 // Draws the crashes that the page holds; page.c says in what form. Text from them only ever becomes
 // a text node. Each line is first made as a list of [class, text], so that what is drawn, what is
 // searched and what is copied are the same.
+/* global BigInt */
 "use strict";
 
 const PAGE_SIZE = 100; // items of a list before a "more" button
@@ -61,11 +62,11 @@ function frameLines(id, number, address, death) {
   const [, , chain, factsId] = values[id];
   const facts = values[factsId];
   const library = facts.module && facts.module.split("/").pop();
-  return chain.flatMap((link, level) => {
+  return chain.flatMap((call, level) => {
     const isDeath = death && death.number === number && death.level === level;
     const parts = present([
       ["faint", level ? "    inlined in" : number !== undefined && `#${number}`.padEnd(3)],
-      ...functionParts(link, facts),
+      ...functionParts(call, facts),
       ["faint", !level && facts.mark && `[${facts.mark}]`],
       ["faint", !level && [library, address].filter(Boolean).join(" ")],
       ["cause", !level && facts.problem && `[${facts.problem}]`],
@@ -73,10 +74,10 @@ function frameLines(id, number, address, death) {
     const kind = ["frame", isDeath && "death", facts.mark === "guess" && "guess"];
     const lines = [{ kind: kind.filter(Boolean).join(" "), parts, title: facts.module }];
     if (isDeath && death.source) {
-      const margin = ["faint", `${link[2]} |`.padStart(10)];
+      const margin = ["faint", `${call[2]} |`.padStart(10)];
       lines.push({ kind: "source", parts: [margin, ["", death.source]] });
     }
-    for (const [name, type, value] of (link[4] || []).filter((variable) => !variable[3])) {
+    for (const [name, type, value] of (call[4] || []).filter((variable) => !variable[3])) {
       const local = [["faint", `        ${values[type]}`], ["values", `${name} = ${value}`]];
       lines.push({ kind: "local", parts: local });
     }
@@ -197,10 +198,12 @@ function outerText(crash) {
   if (!crash.text) {
     const threads = threadsOf(crash).flatMap((thread) => {
       const { note, death } = thread.head;
-      return [textOf(threadHeading(thread)), note && `(${note})`, death && DEATH_MARK, death && death.source];
+      const marks = death ? [DEATH_MARK, death.source] : [];
+      return [textOf(threadHeading(thread)), note && `(${note})`, ...marks];
     });
-    const heading = [textOf(groupHeading(crash.group)), generalCause(crash), textOf(crashHeading(crash))];
-    crash.text = [...heading, ...crash.facts.findings, ...threads].join(" ").toLowerCase();
+    const heading = textOf([...groupHeading(crash.group), ...crashHeading(crash)]);
+    const parts = [heading, generalCause(crash), ...crash.facts.findings, ...threads];
+    crash.text = parts.join(" ").toLowerCase();
   }
   return crash.text;
 }

@@ -129,7 +129,8 @@ static enum reach reach_of(struct st_module *module, uint64_t start,
         if (is_jump && step.via != ST_ZERO_REGISTER) {
             best = step.via == arch->link ? best : REACH_MAYBE;
         } else if (is_jump && step.target - start >= called.size) {
-            best = st_max(best, reach_of(module, step.target, callee, jumps_left - 1));
+            enum reach onward = reach_of(module, step.target, callee, jumps_left - 1);
+            best = onward > best ? onward : best;
         }
     }
     return best;
