@@ -34,6 +34,10 @@ static bool is_address(struct st_slice word, int previous, uint64_t *value)
 /* Takes the text up to the end of the next address, and returns where that begins; or NULL. */
 static const char *take_address(struct st_slice *line, uint64_t *value)
 {
+    if (line->length == 0) {
+        return NULL;
+    }
+
     const char *end = line->text + line->length;
     for (const char *at = line->text; at < end; at++) {
         const char *start = at;
