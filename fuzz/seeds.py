@@ -146,6 +146,12 @@ def stub_answers() -> Iterator[bytes]:
             hart = [b"OK", b"00" * 264, b"01" + b"00" * 7, bits]
             yield b"\n".join([features, *start, *machine, *hart, b"OK", b"OK", stop, b"04" * 8])
 
+    # A Cortex-M behind a probe that talks between its answers, and refuses a breakpoint.
+    arm = b'l<reg name="pc" bitsize="32" regnum="15"/><reg name="xpsr" bitsize="32"/>'
+    hart = [b"OK", b"!%oocd_keepalive:00#54", b"O", b"00" * 64, b"00bf00bf"]
+    for answer in b"OK", b"E01":
+        yield b"\n".join([features, b"", arm, b"", stop, *hart, answer, b"OK", b"OK", b"S05"])
+
 
 def script_answers() -> Iterator[bytes]:
     """A hart with paging on, a word of its memory, QEMU's map, and page tables."""

@@ -79,7 +79,7 @@ class Probe:
 
 
 @cache
-def _server() -> Path:
+def server() -> Path:
     return _build(ROOT / "tests/programs/probe", "cargo", "build") / "debug/probe"
 
 
@@ -87,7 +87,7 @@ def _server() -> Path:
 def probe(machine: kernel.Machine, breakpoints: int = 6) -> Iterator[Probe]:
     """It halts the machine, and has that many hardware breakpoints."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(_server()), machine.address, f"{folder}/probe", str(breakpoints)]
+        command = [str(server()), machine.address, f"{folder}/probe", str(breakpoints)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout and process.stdout.readline() == "listening\n"

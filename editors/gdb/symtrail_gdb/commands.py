@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import gdb
 
+from .breakpoints import Guard
 from .bridge import Bridge, is_running
 from .debuggee import run
-from .breakpoints import Guard
 
 # Their flags and --help are the engine's.
 COMMANDS = {

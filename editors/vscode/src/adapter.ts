@@ -1,6 +1,7 @@
 /** The debug adapter: cdt-gdb-adapter's, with cores, stubs and GDB's `async` commands added. */
 import { existsSync } from "node:fs";
 import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { InitializedEvent, Event, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
 import { DebugProtocol } from "@vscode/debugprotocol";
 import type { RequestArguments } from "cdt-gdb-adapter/dist/types/session";
@@ -21,6 +22,7 @@ import {
 import { Server } from "./server";
 
 const OLDEST_GDB = "13";
+const RESUMING_MS = 200; // a stub does not say when its target runs
 
 function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
@@ -248,6 +250,7 @@ class Session extends CallStackSession {
     if (this.isRemote && (await this.script("leave").catch(() => "")) === "board") {
       await this.cli("delete");
       await this.mi("-exec-continue");
+      await sleep(RESUMING_MS);
       await this.script("vanish").catch(() => undefined);
     } else {
       await this.gdb.sendGDBExit();

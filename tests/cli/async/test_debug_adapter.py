@@ -242,6 +242,20 @@ def test_a_board_runs_on_after_the_session(client):
         assert probe.visit()[:2] == ("running", 0)
 
 
+@pytest.mark.slow
+def test_a_launch_starts_the_probes_server(client, tmp_path):
+    for tool in (*firmware.TOOLS, "gdb-multiarch"):
+        need(tool)
+    program, lines = firmware.program("stuck"), firmware.marked_lines("stuck")
+    with firmware.boot(program) as machine:
+        server = [str(firmware.server()), machine.address, f"{tmp_path}/probe", "6"]
+        options = {"program": str(program), "server": server, "remote": server[2]}
+        client.start("launch", [(firmware.source("stuck"), lines["toggle"])], **options)
+        assert client.stopped()[0]["line"] == lines["toggle"]
+        client.disconnect()
+        machine.wait_for("(blink\n){3}")
+
+
 @pytest.mark.parametrize(
     ("request_name", "configuration", "message"),
     [
