@@ -24,8 +24,8 @@ static void list_running(const struct st_async_tree *tree, const char *place, no
 {
     ST_AUTO_FREE ST_VEC(const char *) places = {0}; /* by depth */
     ST_VEC_EACH (node, &tree->nodes) {
-        const char *above = node->depth > 0 ? places.items[node->depth - 1] : NULL;
-        places.count = node->depth;
+        places.count = st_min(node->depth, places.count);
+        const char *above = places.count > 0 ? *st_vec_last(&places) : NULL;
         st_vec_add(&places, node->place ? node->place : above);
         if (node->frame_pc && (!place || is_same(place, *st_vec_last(&places)))) {
             st_vec_add(out, node);
