@@ -155,7 +155,8 @@ static st_u64s copy_from(struct st_frozen *frozen, size_t first, bool lists_chan
 
 void st_frozen_copy(struct st_frozen *frozen)
 {
-    ST_AUTO_FREE st_u64s none = copy_from(frozen, 0, false);
+    st_u64s none = copy_from(frozen, 0, false);
+    st_vec_free(&none);
 }
 
 /* An allocator has its header before an object, and a reader may go on past the object's end. */

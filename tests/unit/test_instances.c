@@ -59,7 +59,7 @@ static void feed(struct scene *scene, int function, enum st_probe_role role,
     struct st_probe probe = {.function = &scene->all[function], .role = (uint8_t)role};
     struct st_event event = {moment, &probe, 1000 - 100 * (uint64_t)function, runtime_addr,
                              reading};
-    st_instances_feed(scene->instances, &scene->plan, &event);
+    st_instances_feed(scene->instances, &scene->plan, event);
 }
 
 static void poll_both(struct scene *scene, struct st_moment moment, uint64_t runtime_addr,

@@ -1,4 +1,4 @@
-"""What `async trace` says of time. A sleep is a lower bound, so a loaded machine changes nothing."""
+"""What `async trace` says of time. A sleep is a lower bound, whatever the machine's load."""
 
 import http.client
 import json

@@ -85,13 +85,12 @@ static uint32_t add_thread_for_suspended(const struct st_profile *from, struct s
 static void add_suspended(struct st_profile *profile, const struct st_await_samples *found,
                           uint32_t thread)
 {
-    ST_AUTO_FREE st_u32s calls = {0};
+    ST_AUTO_FREE uint32_t *calls = st_xnew_array(uint32_t, found->links.count);
     ST_AUTO_FREE uint64_t *carried_ns = st_xnew_array(uint64_t, 2 * found->links.count);
-    st_must(st_vec_extend(&calls, found->links.count));
     for (size_t i = 1; i < found->links.count; i++) {
         const struct st_await_link *link = &found->links.items[i];
-        calls.items[i] = st_add_future_call(profile, calls.items[link->awaiter], link->name,
-                                            link->file, link->line, !link->is_library);
+        calls[i] = st_add_future_call(profile, calls[link->awaiter], link->name, link->file,
+                                      link->line, !link->is_library);
     }
 
     ST_VEC_EACH (sample, &found->samples) {
@@ -100,7 +99,7 @@ static void add_suspended(struct st_profile *profile, const struct st_await_samp
         *carried += sample->task_ns;
         struct st_profile_stack stack = {
             .count = *carried / profile->period_ns,
-            .call = calls.items[sample->link],
+            .call = calls[sample->link],
             .thread = thread,
             .state = sample->is_woken ? ST_STATE_RUNNABLE : ST_STATE_SUSPENDED,
         };

@@ -115,20 +115,20 @@ typedef ST_VEC(struct await_subtree) await_subtrees;
 /* False if a part of the task is running or torn. */
 static bool measure_task(const struct st_async_node *nodes, size_t count, await_subtrees *subtrees)
 {
-    ST_AUTO_FREE await_subtrees below = {0}; /* per depth: of the children that have been seen */
+    /* Per depth: of the children that have been seen. */
+    ST_AUTO_FREE struct await_subtree *below = st_xnew_array(struct await_subtree, count + 1);
     st_must(st_vec_resize(subtrees, count));
     for (size_t i = count; i-- > 0;) {
         const struct st_async_node *node = &nodes[i];
         if (node->state == ST_STATE_RUNNING || node->state == ST_STATE_CORRUPT) {
             return false;
         }
-        st_must(st_vec_extend(&below, node->depth + 2));
         struct await_subtree *own = &subtrees->items[i];
-        *own = below.items[node->depth + 1];
-        below.items[node->depth + 1] = (struct await_subtree){0};
+        *own = below[node->depth + 1];
+        below[node->depth + 1] = (struct await_subtree){0};
         own->has_users = is_waiting(node) && (!node->is_library || own->users_children > 0);
-        below.items[node->depth].waiting_children += is_waiting(node);
-        below.items[node->depth].users_children += own->has_users;
+        below[node->depth].waiting_children += is_waiting(node);
+        below[node->depth].users_children += own->has_users;
     }
     return true;
 }

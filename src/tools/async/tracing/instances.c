@@ -373,9 +373,8 @@ static bool take_held(struct st_instances *instances, const st_activations *stac
 }
 
 void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
-                       const struct st_event *given)
+                       struct st_event event)
 {
-    struct st_event event = *given;
     st_activations *stack = stack_of(instances, &event.moment);
     instances->now = event.moment;
     struct st_open_poll *open = st_open_poll_on(instances, stack);
@@ -487,7 +486,7 @@ static void hit_one(struct st_instances *instances, const struct st_plan *plan,
                          ? read_result(thread, probe, result_addr)
                          : read_state(function, event->runtime_addr, thread->memory);
 
-    st_instances_feed(instances, plan, event);
+    st_instances_feed(instances, plan, *event);
     if (probe->role == ST_PROBE_ENTER && stack->count > 0 &&
         st_vec_last(stack)->instance->function == function) {
         st_vec_last(stack)->result_addr =

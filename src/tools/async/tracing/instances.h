@@ -50,7 +50,7 @@ struct st_event {
 };
 
 void st_instances_feed(struct st_instances *instances, const struct st_plan *plan,
-                       const struct st_event *event);
+                       struct st_event event);
 
 /* The plan has thinned this function. */
 void st_instances_note_thinning(struct st_instances *instances, const struct st_function *function);

@@ -22,6 +22,7 @@ static bool goes_before(const struct st_probe *probe, const struct st_probe *oth
 
 static void index_probe(struct st_plan *plan, const struct st_probe *probe)
 {
+    st_vec_add(&plan->probes, *probe);
     uint32_t before = 0;
     uint32_t after = (uint32_t)st_map_get(&plan->first_at, probe->elf_addr);
     while (after && !goes_before(probe, &plan->probes.items[after - 1])) {
@@ -29,7 +30,6 @@ static void index_probe(struct st_plan *plan, const struct st_probe *probe)
         after = plan->next_at.items[after - 1];
     }
 
-    st_vec_add(&plan->probes, *probe);
     st_vec_add(&plan->next_at, after);
     if (before) {
         plan->next_at.items[before - 1] = (uint32_t)plan->probes.count;

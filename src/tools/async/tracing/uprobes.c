@@ -255,7 +255,7 @@ static int deliver(void *context, void *bytes, size_t size)
         .holder_reading = raw->holder_reading,
         .caller = raw->caller,
     };
-    st_instances_feed(uprobes->tracer->instances, entry->program->plan, &event);
+    st_instances_feed(uprobes->tracer->instances, entry->program->plan, event);
     return --uprobes->events_left ? 0 : ENOUGH;
 }
 
