@@ -206,6 +206,13 @@ def test_one_file_does_not_serve_two_namesakes(death, tmp_path):
     assert "/a/app" in messages
 
 
+def test_only_asys_has_base_names(death, tmp_path):
+    lines, _ = analyze(tmp_path, "coretrace", death.map_lines() + death.frame_lines())
+    run(BUILD / "links/asys", "analyze", "-r=coretrace", "--file=coretrace_1", cwd=tmp_path)
+    [result] = tmp_path.glob("asys_output_*/coretrace_1")
+    assert "/dies.c:" in lines[0] and " at dies.c:" in result.read_text().splitlines()[0]
+
+
 @pytest.mark.threaded
 def test_folder_goes_on_past_bad_files(death, tmp_path):
     good = "\n".join(death.map_lines() + death.frame_lines()).encode()

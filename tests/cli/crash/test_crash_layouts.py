@@ -172,11 +172,13 @@ def test_jvm(tmp_path):
 
 @pytest.mark.slow
 def test_redis(tmp_path):
-    place = tmp_path / "socket"
+    """Debian's server is a link to this tool, in a package that also starts a service."""
+    program, place = tmp_path / "redis-server", tmp_path / "socket"
+    program.symlink_to(need("redis-check-rdb"))
     flags = ["--port", "0", "--unixsocket", place, "--enable-debug-command", "yes", "--save", ""]
     options = {"stdout": subprocess.PIPE, "text": True, "errors": "replace", "cwd": tmp_path}
     flags += ["--crash-memcheck-enabled", "no"]
-    with subprocess.Popen([need("redis-server"), *flags], preexec_fn=no_core, **options) as server:
+    with subprocess.Popen([program, *flags], preexec_fn=no_core, **options) as server:
         deadline = time.monotonic() + TIMEOUT
         with socket.socket(socket.AF_UNIX) as client:
             while client.connect_ex(str(place)) and time.monotonic() < deadline:
