@@ -73,6 +73,7 @@ void symtrail_trace_add_memory(struct symtrail_trace *trace, enum symtrail_acces
 void symtrail_trace_add_device(struct symtrail_trace *trace, enum symtrail_access access,
                                uint64_t address, unsigned size, uint64_t value);
 void symtrail_trace_add_register(struct symtrail_trace *trace, unsigned number, uint64_t value);
+void symtrail_trace_add_cycle(struct symtrail_trace *trace, uint64_t cycle);
 
 /* Starts a trace. `options` need not outlive the call. NULL on failure. */
 struct symtrail_trace *symtrail_trace_open(const struct symtrail_trace_options *options,
@@ -123,6 +124,17 @@ static inline void symtrail_trace_register(struct symtrail_trace *trace, unsigne
 {
     if (SYMTRAIL_TRACE_RECORDS(trace)) {
         symtrail_trace_add_register(trace, number, value);
+    }
+}
+
+/*
+ * The latest instruction retires in this cycle. One that is not told of shares the cycle of the one
+ * before it. Reports and `symtrail trace show` give it, and `symtrail trace profile` gives CPI.
+ */
+static inline void symtrail_trace_cycle(struct symtrail_trace *trace, uint64_t cycle)
+{
+    if (trace) {
+        symtrail_trace_add_cycle(trace, cycle);
     }
 }
 

@@ -2,7 +2,7 @@
 
 void st_batch_store_clear(struct st_batch_store *store)
 {
-    store->blocks.count = store->accesses.count = store->writes.count = 0;
+    store->blocks.count = store->accesses.count = store->writes.count = store->timings.count = 0;
 }
 
 void st_batch_store_free(struct st_batch_store *store)
@@ -10,6 +10,7 @@ void st_batch_store_free(struct st_batch_store *store)
     st_vec_free(&store->blocks);
     st_vec_free(&store->accesses);
     st_vec_free(&store->writes);
+    st_vec_free(&store->timings);
 }
 
 void st_batch_store_lend(const struct st_batch_store *store, struct st_batch *batch)
@@ -20,6 +21,7 @@ void st_batch_store_lend(const struct st_batch_store *store, struct st_batch *ba
     batch->access_count = store->accesses.count;
     batch->writes = store->writes.items;
     batch->write_count = store->writes.count;
+    batch->timings = store->timings.count ? store->timings.items : NULL;
 }
 
 static uint32_t part_of_block(struct st_code *code, uint32_t block, uint32_t skipped,
@@ -78,6 +80,9 @@ void st_batch_slice(struct st_batch *batch, uint32_t first, uint32_t end, struct
             st_vec_add(&store->writes, write);
         }
     }
+    if (batch->timings) {
+        st_must(st_vec_append(&store->timings, batch->timings + first, end - first));
+    }
 
     if (end < batch->count) {
         batch->trap = NULL;
@@ -95,6 +100,9 @@ void st_batch_queue_add(struct st_batch_queue *queue, const struct st_batch *bat
     st_must(st_vec_append(&queue->store.blocks, batch->blocks, batch->block_count));
     st_must(st_vec_append(&queue->store.accesses, batch->accesses, batch->access_count));
     st_must(st_vec_append(&queue->store.writes, batch->writes, batch->write_count));
+    if (batch->timings) {
+        st_must(st_vec_append(&queue->store.timings, batch->timings, batch->count));
+    }
 }
 
 void st_batch_queue_link(struct st_batch_queue *queue)
@@ -106,6 +114,10 @@ void st_batch_queue_link(struct st_batch_queue *queue)
         batch->blocks = rest.blocks;
         batch->accesses = rest.accesses;
         batch->writes = rest.writes;
+        if (batch->timings && batch->count) {
+            batch->timings = rest.timings;
+            rest.timings += batch->count;
+        }
         batch->trap = batch->trap ? &queue->traps.items[i] : NULL;
         rest.blocks = rest.blocks ? rest.blocks + batch->block_count : NULL;
         rest.accesses = rest.accesses ? rest.accesses + batch->access_count : NULL;
@@ -116,16 +128,19 @@ void st_batch_queue_link(struct st_batch_queue *queue)
 void st_batch_queue_drop(struct st_batch_queue *queue, size_t count)
 {
     struct st_batch sum = {0};
+    size_t timing_count = 0;
     for (size_t i = 0; i < count; i++) {
         sum.block_count += queue->batches.items[i].block_count;
         sum.access_count += queue->batches.items[i].access_count;
         sum.write_count += queue->batches.items[i].write_count;
+        timing_count += queue->batches.items[i].timings ? queue->batches.items[i].count : 0;
     }
     st_vec_drop_front(&queue->batches, count);
     st_vec_drop_front(&queue->traps, count);
     st_vec_drop_front(&queue->store.blocks, sum.block_count);
     st_vec_drop_front(&queue->store.accesses, sum.access_count);
     st_vec_drop_front(&queue->store.writes, sum.write_count);
+    st_vec_drop_front(&queue->store.timings, timing_count);
     queue->dropped_writes += sum.write_count;
 }
 

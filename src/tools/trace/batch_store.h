@@ -18,6 +18,7 @@ struct st_batch_store {
     st_u32s blocks;
     ST_VEC(struct st_access) accesses;
     ST_VEC(struct st_write) writes;
+    ST_VEC(struct st_timing) timings;
 };
 
 void st_batch_store_clear(struct st_batch_store *store);

@@ -11,9 +11,11 @@ struct st_trace_reader;
 struct st_trace_options {
     bool wants_accesses; /* each of these costs time */
     bool wants_writes;
+    bool wants_timings;
     bool wants_all_state; /* among the writes; see batch.h */
     unsigned xlen;        /* 32 or 64; 0 to take it from the trace or the program */
     const char *format;   /* NULL to tell it from the content */
+    const char *pattern;  /* of the log's lines, in place of a format; see logs/pattern.h */
 
     /* These leave instructions out; the rest keep their indices. */
     bool has_hart;

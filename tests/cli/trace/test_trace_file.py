@@ -148,7 +148,7 @@ def test_a_bomb_is_refused_in_little_memory(tmp_path, streams, cause):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (spec.header(version=2), "version 2 of the trace format, and this symtrail reads up to"),
+        (spec.header(version=3), "version 3 of the trace format, and this symtrail reads up to"),
         (spec.header()[:12], "ends within its header"),
         (spec.header(xlen=16), "header is damaged"),
     ],

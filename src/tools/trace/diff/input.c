@@ -24,14 +24,16 @@ static struct st_held_batch *hold(const struct st_batch *batch)
 {
     size_t accesses_size = batch->access_count * sizeof *batch->accesses;
     size_t writes_size = batch->write_count * sizeof *batch->writes;
+    size_t timings_size = batch->timings ? batch->count * sizeof *batch->timings : 0;
     size_t blocks_size = batch->block_count * sizeof *batch->blocks;
     struct st_held_batch *held =
-        st_must(malloc(sizeof *held + accesses_size + writes_size + blocks_size));
+        st_must(malloc(sizeof *held + accesses_size + writes_size + timings_size + blocks_size));
 
     uint8_t *at = (uint8_t *)(held + 1);
     *held = (struct st_held_batch){.batch = *batch};
     held->batch.accesses = append(&at, batch->accesses, accesses_size);
     held->batch.writes = append(&at, batch->writes, writes_size);
+    held->batch.timings = timings_size ? append(&at, batch->timings, timings_size) : NULL;
     held->batch.blocks = append(&at, batch->blocks, blocks_size);
     if (batch->trap) {
         held->trap = *batch->trap;

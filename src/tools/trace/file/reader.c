@@ -31,10 +31,12 @@ struct file_reader {
     uint32_t hart;
     uint64_t turn_blocks;
     bool turn_traps;
+    bool turn_has_cycles;
     struct st_trap trap;
 
     st_u32s blocks; /* the code's number for each of the file's */
     uint64_t code_end;
+    uint64_t cycle; /* the last in this chunk, or 0 */
     struct st_path_model path;
     struct st_detail_model accesses;
     struct st_detail_model writes;
@@ -171,6 +173,7 @@ static void read_note(struct file_reader *reader, struct st_cursor *in)
         source->facts.has_accesses = number & ST_FILE_HAS_ACCESSES;
         source->facts.has_writes = number & ST_FILE_HAS_WRITES;
         source->facts.has_traps = number & ST_FILE_HAS_TRAPS;
+        source->facts.has_cycles = number & ST_FILE_HAS_CYCLES;
     } else if (kind == ST_NOTE_LOAD && source->options.program) {
         struct st_trace_load load = {
             .path = text,
@@ -233,7 +236,7 @@ static bool check_streams(const struct file_reader *reader, struct st_error *err
         "its notes are wrong",        "its code is wrong",           "its turns are wrong",
         "its path is wrong",          "its surprises are wrong",     "its access shapes are wrong",
         "its addresses are wrong",    "its access values are wrong", "its write shapes are wrong",
-        "its write values are wrong",
+        "its write values are wrong", "its cycles are wrong",
     };
     for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
         if (reader->chunks.streams[id].failed) {
@@ -251,7 +254,8 @@ static unsigned wanted_streams(const struct st_trace_options *options)
         1 << ST_STREAM_ACCESS_SHAPES | 1 << ST_STREAM_ADDRESSES | 1 << ST_STREAM_ACCESS_VALUES;
     const unsigned write_streams = 1 << ST_STREAM_WRITE_SHAPES | 1 << ST_STREAM_WRITE_VALUES;
     return ~((options->wants_accesses ? 0 : access_streams) |
-             (options->wants_writes ? 0 : write_streams));
+             (options->wants_writes ? 0 : write_streams) |
+             (options->wants_timings ? 0 : 1U << ST_STREAM_CYCLES));
 }
 
 /* Reads the next chunk, if there is one, and all of it but the turns. */
@@ -265,6 +269,7 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
 
     struct st_cursor *streams = reader->chunks.streams;
     reader->has_just_failed = false;
+    reader->cycle = 0;
     while (st_cursor_left(&streams[ST_STREAM_NOTES])) {
         read_note(reader, &streams[ST_STREAM_NOTES]);
     }
@@ -314,6 +319,7 @@ static bool read_turn(struct file_reader *reader, struct st_error *err)
     reader->turn_blocks = st_read_uleb(in);
     uint64_t flags = st_read_uleb(in);
     reader->turn_traps = flags & ST_TURN_TRAPS;
+    reader->turn_has_cycles = flags & ST_TURN_HAS_CYCLES;
     if (reader->turn_traps) {
         reader->trap.is_interrupt = flags & ST_TURN_IS_INTERRUPT;
         reader->trap.has_cause = reader->trap.has_tval = flags & ST_TURN_HAS_CAUSE;
@@ -387,6 +393,16 @@ ST_INLINE void follow_path(struct file_reader *reader, struct st_batch *batch, b
     batch->count = position;
 }
 
+static void decode_cycles(struct file_reader *reader, uint32_t count)
+{
+    struct st_cursor *in = &reader->chunks.streams[ST_STREAM_CYCLES];
+    for (uint32_t i = 0; i < count && !in->failed; i++) {
+        uint64_t distance = st_read_uleb(in);
+        reader->cycle += distance >> 1 ^ (0 - (distance & 1));
+        st_vec_add(&reader->store.timings, (struct st_timing){.cycle = reader->cycle});
+    }
+}
+
 static bool read_batch(struct file_reader *reader, struct st_batch *batch, struct st_error *err)
 {
     const struct st_trace_source *source = reader->source;
@@ -397,6 +413,9 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
         follow_path(reader, batch, with_accesses, with_writes);
     } else {
         follow_path(reader, batch, false, false);
+    }
+    if (reader->turn_has_cycles && source->options.wants_timings) {
+        decode_cycles(reader, batch->count);
     }
 
     batch->hart = reader->hart;

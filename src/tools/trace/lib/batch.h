@@ -58,6 +58,12 @@ struct st_write {
     uint32_t reg;
 };
 
+/* When an instruction retired. The trace's facts tell which of the two it has. */
+struct st_timing {
+    uint64_t cycle;
+    uint64_t time; /* the simulator's, times 10 to the power of the facts' time_decimals */
+};
+
 struct st_trap {
     uint64_t epc; /* where it would resume; for an interrupt, the instruction that has yet to run */
     uint64_t cause; /* without the interrupt bit */
@@ -82,6 +88,7 @@ struct st_batch {
     size_t access_count;
     const struct st_write *writes;
     size_t write_count;
+    const struct st_timing *timings; /* by position, or NULL */
 
     /*
      * What happened after the last instruction, or NULL. An instruction that raised an exception

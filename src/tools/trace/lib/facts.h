@@ -31,19 +31,26 @@ enum st_trace_field {
 /* What is known so far. The first three members are valid once a reader is open. */
 struct st_trace_facts {
     const char *name;   /* of the input, for messages */
-    const char *format; /* "symtrail", "nemu", "spike", "qemu", "ibex" or "riscv-dv" */
+    const char *format; /* as --log-format has it */
     unsigned xlen;
 
     bool lacks_bits;       /* neither the trace nor the program has any */
     bool has_unknown_bits; /* bits of 0 stand for unknown ones, and not for `unimp` */
     bool has_accesses;
     bool has_writes;
+    bool has_cycles;
+    bool has_times;
     bool has_wide_floats;  /* it gives all 64 bits of an f register, a single's NaN box included */
     bool has_traps;        /* it tells of each trap */
     bool has_whole_blocks; /* it tells where each began, and not how far one got that was left */
     bool has_gaps;         /* it leaves instructions out, so a jump in pc proves nothing */
+    bool omits_traps;      /* an instruction that traps is left out */
+
+    uint8_t time_decimals;
+    char time_unit[3]; /* such as "ns"; empty if it is untold */
 
     unsigned unread_fields; /* a set of enum st_trace_field: it has them, and no batch does */
+    unsigned spotty_fields; /* likewise: an instruction that lacks one may yet have had it */
 
     uint64_t count;        /* instructions read */
     uint64_t stated_count; /* what the log itself says, or 0 */

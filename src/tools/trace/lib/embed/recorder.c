@@ -68,6 +68,7 @@ bool st_recorder_add(struct st_trace_recorder *recorder, const struct st_slots *
         .access_count = recorder->accesses.count,
         .writes = recorder->writes.items,
         .write_count = recorder->writes.count,
+        .timings = slots->timings,
         .trap = trap,
     };
     while (batch.access_count && batch.accesses[batch.access_count - 1].position >= batch.count) {

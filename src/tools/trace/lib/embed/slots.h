@@ -3,6 +3,8 @@
 
 #include "arch/riscv/encoding.h"
 
+#include "tools/trace/lib/batch.h"
+
 /* They are as the simulator gave them: a pc may be sign-extended, and bits may run on. */
 struct st_slots {
     const uint64_t *pcs;
@@ -10,6 +12,7 @@ struct st_slots {
     size_t count;
     uint64_t pc_mask;
     uint32_t hart;
+    const struct st_timing *timings; /* or NULL */
 };
 
 ST_INLINE uint64_t st_slot_pc(const struct st_slots *slots, size_t i)

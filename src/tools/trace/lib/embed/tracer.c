@@ -21,6 +21,7 @@ struct ring_entry {
     uint64_t pc;
     uint32_t bits;
     uint32_t hart;
+    struct st_timing timing;
 };
 
 struct embedded_tracer {
@@ -34,6 +35,11 @@ struct embedded_tracer {
     uint64_t settled;      /* instructions that have left their slots */
     uint64_t device_count; /* what count_of was at the latest access to a device */
     bool has_warned_of_use;
+
+    bool has_cycles;
+    uint64_t cycle;     /* the last that was told */
+    size_t timed_slots; /* those after them have that cycle */
+    struct st_timing timings[SYMTRAIL_TRACE_SLOTS];
 
     struct ring_entry *ring; /* the last that have left them, in a circle */
     size_t ring_size;
@@ -173,15 +179,16 @@ struct symtrail_trace *symtrail_trace_open(const struct symtrail_trace_options *
 
 static struct st_slots first_slots(const struct embedded_tracer *tracer, size_t count)
 {
-    return (struct st_slots){tracer->slots.pcs, tracer->slots.bits, count, tracer->mask,
-                             tracer->hart};
+    return (struct st_slots){
+        tracer->slots.pcs, tracer->slots.bits, count,
+        tracer->mask,      tracer->hart,       tracer->has_cycles ? tracer->timings : NULL};
 }
 
 static struct ring_entry entry_of_slot(const struct embedded_tracer *tracer,
                                        const struct st_slots *slots, size_t i)
 {
     return (struct ring_entry){tracer->settled + i, st_slot_pc(slots, i), st_slot_bits(slots, i),
-                               slots->hart};
+                               slots->hart, tracer->timings[i]};
 }
 
 /* Copies the slots into the ring, but for those that later ones would only overwrite. */
@@ -204,12 +211,32 @@ static void stop_recording_unless(struct embedded_tracer *tracer, bool ok)
     }
 }
 
+static void time_slots(struct embedded_tracer *tracer)
+{
+    for (; tracer->has_cycles && tracer->timed_slots < tracer->slots.next; tracer->timed_slots++) {
+        tracer->timings[tracer->timed_slots].cycle = tracer->cycle;
+    }
+}
+
+void symtrail_trace_add_cycle(struct symtrail_trace *trace, uint64_t cycle)
+{
+    struct embedded_tracer *tracer = tracer_of(trace);
+    tracer->cycle = tracer->has_cycles ? tracer->cycle : cycle;
+    tracer->has_cycles = true;
+    time_slots(tracer);
+    tracer->cycle = cycle;
+    if (trace->next) {
+        tracer->timings[trace->next - 1].cycle = cycle;
+    }
+}
+
 /* Empties the slots. With `keeps_latest` one stays, since its accesses may be yet to come. */
 static void settle(struct embedded_tracer *tracer, bool keeps_latest, const struct st_trap *trap)
 {
     struct symtrail_trace *trace = &tracer->slots;
     size_t kept = keeps_latest && trace->next;
     struct st_slots slots = first_slots(tracer, trace->next - kept);
+    time_slots(tracer);
     if (slots.count) {
         remember(tracer, &slots);
         st_jumps_add(&tracer->jumps, &slots);
@@ -221,8 +248,10 @@ static void settle(struct embedded_tracer *tracer, bool keeps_latest, const stru
     if (kept) {
         trace->pcs[0] = trace->pcs[slots.count];
         trace->bits[0] = trace->bits[slots.count];
+        tracer->timings[0] = tracer->timings[slots.count];
     }
     trace->next = kept;
+    tracer->timed_slots = tracer->has_cycles ? kept : 0;
     tracer->settled += slots.count;
 }
 
@@ -418,7 +447,7 @@ static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer
                      bool marks_last)
 {
     ST_CLEANUP(st_code_free) struct st_code code = {0};
-    struct st_trace_facts facts = {.xlen = tracer->xlen};
+    struct st_trace_facts facts = {.xlen = tracer->xlen, .has_cycles = tracer->has_cycles};
     ST_CLEANUP(st_lister_free)
     struct st_lister lister = {
         .out = out,
@@ -437,6 +466,7 @@ static void put_ring(struct st_buffer *out, const struct embedded_tracer *tracer
             .hart = entry.hart,
             .blocks = &block,
             .block_count = 1,
+            .timings = tracer->has_cycles ? &entry.timing : NULL,
         };
         if (block == ST_NO_BLOCK) {
             out->failed = true;

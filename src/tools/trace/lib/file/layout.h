@@ -7,7 +7,7 @@
 
 #define ST_FILE_MAGIC "\x89symtrc\n"
 #define ST_FILE_MAGIC_SIZE 8
-#define ST_FILE_VERSION 1
+#define ST_FILE_VERSION 2
 #define ST_FILE_HEADER_SIZE 16 /* the magic, u16 version, u8 xlen, a zero, and their checksum */
 #define ST_FILE_CHECKED_SIZE 12
 #define ST_CHUNK_HEADER_SIZE 8 /* u32 size and u32 checksum of what follows */
@@ -27,6 +27,7 @@ enum st_stream_id {
     ST_STREAM_ACCESS_VALUES,
     ST_STREAM_WRITE_SHAPES,
     ST_STREAM_WRITE_VALUES,
+    ST_STREAM_CYCLES,
     ST_STREAM_COUNT,
 };
 
@@ -42,6 +43,7 @@ enum st_file_fact {
     ST_FILE_HAS_ACCESSES = 1 << 0,
     ST_FILE_HAS_WRITES = 1 << 1,
     ST_FILE_HAS_TRAPS = 1 << 2,
+    ST_FILE_HAS_CYCLES = 1 << 3,
 };
 
 /* The flags of a turn. */
@@ -49,6 +51,7 @@ enum {
     ST_TURN_TRAPS = 1 << 0,
     ST_TURN_IS_INTERRUPT = 1 << 1,
     ST_TURN_HAS_CAUSE = 1 << 2,
+    ST_TURN_HAS_CYCLES = 1 << 3,
 };
 
 /* The kind of an access is its size and these. The kind of a write is its register. */

@@ -33,6 +33,8 @@ struct st_trace_writer {
     uint64_t code_end;
     uint32_t hart; /* of the turn that is open */
     uint64_t turn_blocks;
+    bool turn_has_cycles;
+    uint64_t cycle; /* the last in this chunk, or 0 */
 
     struct st_path_model path_model;
     struct st_detail_model accesses;
@@ -206,11 +208,12 @@ static void end_turn(struct st_trace_writer *writer, const struct st_trap *trap)
     st_put_varint(out, writer->hart);
     st_put_varint(out, writer->turn_blocks);
     writer->turn_blocks = 0;
+    unsigned flags = writer->turn_has_cycles ? ST_TURN_HAS_CYCLES : 0;
     if (!trap) {
-        st_put_varint(out, 0);
+        st_put_varint(out, flags);
         return;
     }
-    st_put_varint(out, ST_TURN_TRAPS | (trap->is_interrupt ? ST_TURN_IS_INTERRUPT : 0) |
+    st_put_varint(out, flags | ST_TURN_TRAPS | (trap->is_interrupt ? ST_TURN_IS_INTERRUPT : 0) |
                            (trap->has_cause ? ST_TURN_HAS_CAUSE : 0));
     st_put_varint(out, trap->epc);
     st_put_varint(out, trap->cause);
@@ -358,6 +361,15 @@ ST_INLINE bool put_details(struct st_detail_model *model, struct batch_details d
     return true;
 }
 
+static void put_cycles(struct st_trace_writer *writer, const struct st_batch *batch)
+{
+    for (uint32_t i = 0; batch->timings && i < batch->count; i++) {
+        uint64_t distance = batch->timings[i].cycle - writer->cycle;
+        st_put_varint(&writer->streams[ST_STREAM_CYCLES], distance << 1 ^ (0 - (distance >> 63)));
+        writer->cycle = batch->timings[i].cycle;
+    }
+}
+
 static size_t unwritten_size(const struct st_trace_writer *writer)
 {
     size_t size = 0;
@@ -372,9 +384,11 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
     if (writer->error.code) {
         return false;
     }
-    if (batch->hart != writer->hart) {
+    bool has_cycles = batch->timings != NULL;
+    if (batch->hart != writer->hart || has_cycles != writer->turn_has_cycles) {
         end_turn(writer, NULL);
         writer->hart = batch->hart;
+        writer->turn_has_cycles = has_cycles;
     }
     struct batch_details accesses = {batch, .are_accesses = true, .count = batch->access_count};
     struct batch_details writes = {batch, .count = batch->write_count};
@@ -384,6 +398,7 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
         return st_fail_memory(&writer->error);
     }
 
+    put_cycles(writer, batch);
     writer->count += batch->count;
     writer->turn_blocks += batch->block_count;
     if (batch->trap) {
@@ -391,6 +406,7 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
     }
     add_facts(writer, (batch->access_count ? ST_FILE_HAS_ACCESSES : 0) |
                           (batch->write_count ? ST_FILE_HAS_WRITES : 0) |
+                          (has_cycles ? ST_FILE_HAS_CYCLES : 0) |
                           (batch->trap ? ST_FILE_HAS_TRAPS : 0));
 
     bool is_due = unwritten_size(writer) >= CHUNK_SIZE ||
@@ -425,6 +441,7 @@ bool st_trace_writer_flush(struct st_trace_writer *writer)
     }
     writer->accesses.unchanged = 0;
     writer->writes.unchanged = 0;
+    writer->cycle = 0;
     return put_chunk(&writer->out, writer->packer, writer->streams)
                ? write_out(writer)
                : st_fail_memory(&writer->error);
