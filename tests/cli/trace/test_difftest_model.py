@@ -6,30 +6,13 @@ import pytest
 
 from support import riscv
 from support.difftest import SOURCES, encode, from_pypi, image_of, line_of
+from support.scripted_dut import BASE, call, play, step
 from support.tools import BUILD, BUILD_TIMEOUT, PROGRAMS, ROOT, need, run, symtrail
 
-BASE, HANDLER, DATA = 0x80000000, 0x80000400, 0x80001000
+HANDLER, DATA = 0x80000400, 0x80001000
 A0, A1, F0 = 10, 11, 32
 FCSR, MSTATUS, MIE, MTVEC, MEPC, MCAUSE = (64 + n for n in (3, 0x300, 0x304, 0x305, 0x341, 0x342))
 TIMER = 1 << 31 | 7
-
-
-def call(name, *numbers):
-    return [" ".join([name, *(f"{number:x}" for number in numbers)])]
-
-
-def step(text, writes=None, to=0):
-    """The DUT runs an instruction, which writes those registers and goes on, or `to` there."""
-    lines = [line for each in (writes or {}).items() for line in call("write", *each)]
-    return lines + call("step", encode(text), to)
-
-
-def play(*script, pc=BASE, isa="-", reference="-", registers=32):
-    lines = [f"open 20 {registers:x} {pc:x} {isa} {reference}"]
-    lines += [line for part in script for line in part]
-    done = run(BUILD / "tests/internal/scripted_dut", input="\n".join(lines) + "\n")
-    return done.stdout.strip().partition(": ")[2] or done.stdout.strip()
-
 
 WITH_HANDLER = call("set", MTVEC, HANDLER)
 
@@ -53,6 +36,16 @@ def test_it_says_that_the_reference_trapped():
     assert "illegal instruction" in play(step("li a6, 0"), registers=16)
 
 
+def test_what_a_skipped_instruction_stores_or_writes_to_a_csr_counts():
+    start = call("copy", DATA, 0) + step("lui a1, 0x80001", {A1: DATA})
+    half = call("skip") + call("store", DATA, 2, 0x3C00) + step("fsh f0, 0(a1)")
+    assert play(start, half, step("lw a0, 0(a1)", {A0: 0x3C00})) == "same"
+    assert "has 0x00003c00" in play(start, half, step("lw a0, 0(a1)", {A0: 0}))
+
+    write = call("set", MEPC, 0) + call("skip") + step("csrw mepc, a1")
+    assert play(start, write, step("csrr a0, mepc", {A0: DATA})) == "same"
+
+
 def test_state_that_nobody_has_set_is_the_cores_until_it_is_seen():
     read = step("csrr a0, mstatus", {A0: 0x1800})
     assert play(read, read) == "same"
@@ -61,6 +54,15 @@ def test_state_that_nobody_has_set_is_the_cores_until_it_is_seen():
 
     assert play(step("lb a0, 64(zero)", {A0: 0xFFFFFF80})) == "same"
     assert "has 0xffffff80" in play(step("lb a0, 64(zero)", {A0: 0x80}))
+
+
+def test_where_a_trap_is_the_cores_choice_a_watched_cause_must_still_fit():
+    def misaligned(cause):
+        watch = WITH_HANDLER + call("watch", MCAUSE, 4)
+        return play(watch, step("lw a0, 1(zero)", {MCAUSE: cause}, HANDLER))
+
+    assert misaligned(4) == misaligned(5) == "same"
+    assert misaligned(6).startswith("the next pc is 0x80000400, but the reference has 0x80000004")
 
 
 def test_watched_csrs_and_floats_are_compared_at_each_step():

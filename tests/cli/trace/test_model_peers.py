@@ -23,6 +23,13 @@ def checked(*arguments):
     return json.loads(done.stdout)
 
 
+def qemu_log(program, log, xlen):
+    machine = ["-M", "spike", "-cpu", f"rv{xlen},h=false", "-display", "none", "-bios", program]
+    logging = ["-singlestep", "-d", "exec,nochain,int,cpu,fpu", "-D", log]
+    run(need(f"qemu-system-riscv{xlen}"), *machine, *logging)
+    return log
+
+
 def spike_isa(xlen, seed):
     """Every other run carries out misaligned accesses."""
     return riscv_random.isa(xlen) + "_zicond_zcb_svinval" + ("_zicclsm" if seed % 2 else "")
@@ -76,6 +83,48 @@ def test_a_flipped_bit_in_a_result_is_found_at_its_instruction(spike_run, tmp_pa
         assert f", at {int(found[1], 16):#x}" in report.partition("\n")[0]
 
 
+@pytest.mark.parametrize(
+    "effect",
+    [
+        r"\w[2a]f\).* mem 0x0*8\w+( mem \w+ \w+)",  # of an AMO
+        r"53\).*( c1_fflags \w+)",  # each program clears the flags after it has read them
+        r"\(0x[13]41f9073\)( c\w+ \w+)",  # the handler moves epc on
+    ],
+)
+def test_an_effect_that_is_missing_is_found_at_its_instruction(spike_run, effect, tmp_path):
+    program, log, _ = spike_run
+    text = log.read_text()
+    *_, found = re.finditer(r": \d (0x\w+) .*" + effect, text)
+    (tmp_path / "log").write_text(text[: found.start(2)] + text[found.end(2) :])
+    for elf in (["--elf", program], []):
+        report = symtrail("trace", "diff", *elf, tmp_path / "log", status=3).stdout
+        assert f", at {int(found[1], 16):#x}" in report.partition("\n")[0]
+
+
+def test_qemu_uses_its_old_translation_until_the_fence(tmp_path):
+    text = """
+        .option norvc; .option norelax; .globl _start, tohost, fromhost
+    _start:
+        li t0, -1; csrw pmpaddr0, t0; csrwi pmpcfg0, 0x1f
+        lla s0, root; srli t0, s0, 12; li t1, 1 << 31; or t0, t0, t1; csrw satp, t0
+        li t0, 1 << 11; csrw mstatus, t0; lla t0, 1f; csrw mepc, t0; mret
+    1:  li s1, 0x80400000; sw s1, 0(s1); lw a0, 0(zero)
+        li t0, (0x80400000 >> 2) + 0xcf; sw t0, 0(s0)
+        lw a1, 0(zero); sfence.vma; lw a2, 0(zero)
+        lla t0, tohost; li t1, 1
+    2:  sw t1, 0(t0); sw zero, 4(t0); j 2b
+        .balign 4096
+    root: .word (0x80000000 >> 2) + 0xcf
+        .org root + 2048; .word (0x80000000 >> 2) + 0xcf, (0x80400000 >> 2) + 0xcf
+        .balign 4096; tohost: .dword 0; .size tohost, 8; fromhost: .dword 0; .size fromhost, 8
+    """
+    program = riscv_random.assemble(tmp_path / "elf", text, 32)
+    log = qemu_log(program, tmp_path / "log", 32)
+    old, stale, new = (re.findall(rf"/a{n} +(\w+)", log.read_text())[-1] for n in range(3))
+    assert old == stale != new
+    assert checked("--elf", program, log)["model"]["unknown_results"] == 0
+
+
 def test_a_wrong_trap_cause_is_found(spike_run, tmp_path):
     program, log, _ = spike_run
     (tmp_path / "log").write_text(log.read_text().replace("_illegal_instruction", "_breakpoint"))
@@ -113,10 +162,6 @@ def test_the_model_runs_by_itself_as_spike_does(spike_run, monkeypatch):
 @pytest.mark.parametrize("xlen", [32, 64])
 def test_qemus_log_agrees_with_the_model(xlen, seed, tmp_path):
     program = riscv_random.build(tmp_path / "random.elf", seed, xlen, for_qemu=True)
-    machine = ["-M", "spike", "-cpu", f"rv{xlen},h=false", "-display", "none", "-bios", program]
-    logging = ["-singlestep", "-d", "exec,nochain,int,cpu,fpu", "-D", tmp_path / "log"]
-    run(need(f"qemu-system-riscv{xlen}"), *machine, *logging)
-
-    result = checked("--elf", program, tmp_path / "log")
+    result = checked("--elf", program, qemu_log(program, tmp_path / "log", xlen))
     assert result["ended_at"] == "tohost" and result["compared"] > 3000
     assert {"registers", "trap causes", "trap values"} <= {*result["fields"]}

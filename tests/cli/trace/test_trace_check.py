@@ -93,6 +93,46 @@ def test_a_loop_that_polls_memory_sees_it_change(log):
     assert diff(log(*busy, "lw a0, 0(a1) | x10 0x00000001"), status=3)["field"] == "a0"
 
 
+def test_a_loop_that_counts_is_not_polling(log):
+    def turn(count, limit):
+        lines = [f"lw a0, 0(a1) | x10 {limit:#010x}", f"addi a2, a2, 1 | x12 {count:#010x}"]
+        return [BASE + 4, *lines, "bne a2, a0, -8"]
+
+    point = "auipc a1, 1 | x11 0x80001000"
+    result = diff(log(point, *turn(1, 9), *turn(2, 8)), status=3)
+    assert (result["index"], result["field"], result["ref"]) == (4, "a0", "0x9")
+
+
+def test_data_below_the_stack_and_a_heap_elsewhere_are_ram(log):
+    stack = ["lui sp, 0x20040 | x2 0x20040000", "sw zero, -4(sp) | mem 0x2003fffc 0x00000000"]
+
+    def misloads(base, words):
+        lines = [*stack, f"lui a1, {base >> 12} | x11 {base:#010x}"]
+        for at in range(base, base + 4 * words, 4):
+            lines += [f"sw zero, 0(a1) | mem {at:#010x} 0x00000000"]
+            lines += [f"addi a1, a1, 4 | x11 {at + 4:#010x}"]
+        return log(*lines, "lw a0, -4(a1) | x10 0x00000001")
+
+    assert diff(misloads(0x20000000, 1), status=3)["field"] == "a0"
+    assert diff(misloads(0xA0000000, 128), status=3)["field"] == "a0"
+    assert diff(misloads(0xA0000000, 16))["excused"] == 1
+
+    # Just below 4 GiB, a device may lie right above the code.
+    timer = ["lui a1, 0xfff40 | x11 0xfff40000", *(f"lw a0, 0(a1) | x10 {n:#010x}" for n in (1, 2))]
+    assert diff(log(0xFFE00000, *timer))["excused"] == 1
+
+
+def test_an_interrupt_of_the_platform_must_be_enabled_unless_it_is_non_maskable(log):
+    def interrupted(enable, cause):
+        path = log(f"csr{enable}i mstatus, 8")
+        trap = f"core   0: exception interrupt #{cause}, epc 0x80000004\n"
+        path.write_text(path.read_text() + trap + "core   0: 3 0x80000400 (0x00000013)\n")
+        return path
+
+    assert diff(interrupted("s", 17))["same"] and diff(interrupted("c", 31))["same"]
+    assert diff(interrupted("c", 17), status=3)["field"] == "trap cause"
+
+
 def test_a_jump_to_the_handler_is_an_interrupt_only_if_one_is_enabled(log):
     setup = ["auipc a0, 1 | x10 0x80001000", "csrw mtvec, a0", "csrwi mstatus, 0"]
     handler = [BASE + 0x1000, "csrr a0, mepc | x10 0x80000014"]
@@ -110,6 +150,38 @@ def test_a_missing_write_or_store_is_a_difference(log):
     assert (result["field"], result["dut"], result["ref"]) == ("a0", None, "0x2")
     lost = log(one, "auipc a1, 1 | x11 0x80001004", store, "sw a0, 4(a1)", "nop")
     assert diff(lost, status=3)["field"] == "store address"
+
+
+def patched_code(*fence):
+    """It runs `li a0, 1` at BASE + 0x100, and overwrites it with `li a0, 2`."""
+    new = encode("li a0, 2")
+    start = ["auipc a1, 0 | x11 0x80000000", f"lw a2, 0x200(a1) | x12 {new:#010x}", "jr 0x100(a1)"]
+    store = f"sw a2, 0x100(a1) | mem 0x80000100 {new:#010x}"
+    return [*start, *runs(1), BASE + 0x180, store, *fence, "jr 0x100(a1)"]
+
+
+def runs(value):
+    return [BASE + 0x100, f"li a0, {value} | x10 {value:#010x}", "jr 0x180(a1)"]
+
+
+def test_old_code_may_run_until_fence_i(log):
+    assert diff(log(*patched_code(), *runs(2)))["same"]
+    report = symtrail("trace", "diff", log(*patched_code(), *runs(1))).stdout
+    assert "The DUT ran 1 instruction that it had overwritten" in report
+
+    assert diff(log(*patched_code(), *runs(3)), status=3)["field"] == "bits"
+    assert diff(log(*patched_code("fence.i"), *runs(1)), status=3)["field"] == "bits"
+    assert diff(log(*patched_code("fence"), *runs(1)))["same"]
+
+    again = [*runs(2), *patched_code()[-3:]]
+    assert diff(log(*patched_code(), *again, *runs(1)), status=3)["field"] == "bits"
+
+
+def test_code_that_was_copied_to_a_new_page_must_be_what_was_stored(log):
+    new = encode("li a0, 2")
+    copy = ["auipc a1, 1 | x11 0x80001000", f"lw a2, 0x200(a1) | x12 {new:#010x}"]
+    copy += [f"sw a2, 0(a1) | mem 0x80001000 {new:#010x}", "jr a1", BASE + 0x1000]
+    assert diff(log(*copy, "li a0, 1 | x10 0x00000001"), status=3)["field"] == "bits"
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ struct st_model_findings {
     uint64_t learned;              /* results that it took from the log */
     uint64_t unknown;              /* those that neither has */
     uint64_t unknown_instructions; /* whose bits neither has */
+    uint64_t old_instructions;     /* that had been overwritten, with no fence.i since */
     uint64_t interrupts;
     uint64_t untold_traps;       /* whose cause the log does not give */
     uint64_t guessed_loads;      /* that gave a new value, where no device was declared */

@@ -72,7 +72,10 @@ static void load_segment(struct st_follower *follower, const struct st_trace_fil
         st_ram_write(&follower->ram, address, bytes, part);
         st_ram_page(&follower->ram, address)->is_constant =
             !(segment->flags & PF_W) && part == ST_RV_PAGE;
-        st_memory_map_add_ram(&follower->map, address);
+        st_memory_map_add_ram(&follower->map, ST_CODE_RAM, address);
+    }
+    if (segment->memory_size) {
+        st_memory_map_add_ram(&follower->map, ST_CODE_RAM, segment->elf_addr + file->bias);
     }
 }
 
@@ -429,7 +432,7 @@ enum st_follow_status st_follower_step(struct st_follower *follower,
         return ST_FOLLOW_DIFFERS;
     }
     if (iss->privilege == ST_MACHINE_MODE && !is_in_boot_rom(follower, step->pc)) {
-        st_memory_map_note(&follower->map, 0, step->pc);
+        st_memory_map_note(&follower->map, ST_CODE_RAM, step->pc);
     }
     follower->count++;
 

@@ -46,6 +46,8 @@ struct st_follower {
     uint64_t polled_pc; /* of the latest load, if no store has come since */
     uint64_t polled_address;
     uint64_t polled_at;
+    uint64_t written_registers; /* since that load, a bit for each */
+    uint64_t input_registers;   /* those that were read before they were written */
     struct st_ram ram;
 };
 

@@ -1,5 +1,6 @@
 /* What one instruction of a log wrote and accessed, against what the model did. */
 #include "tools/trace/diff/follower.h"
+#include "tools/trace/diff/state.h"
 
 #define LONGEST_POLL 8 /* instructions in a loop that waits for memory to change */
 
@@ -76,16 +77,22 @@ static bool is_device(const struct st_follower *follower, const struct st_diff_s
 
 static bool may_change_outside(const struct st_follower *follower, const struct st_diff_step *step)
 {
-    return !st_memory_map_is_ram(&follower->map, physical_address(follower->iss)) ||
-           is_device(follower, step);
+    const struct st_iss *iss = follower->iss;
+    return is_device(follower, step) ||
+           (!st_memory_map_is_ram(&follower->map, physical_address(iss)) &&
+            (iss->events & ST_DID_LACK_ADDRESS || !st_is_filled_like_ram(iss->access.pages[0])));
 }
 
-/* A loop that loads one address and stores nothing can only be waiting for someone else. */
+/*
+ * A loop that loads one address, stores nothing and carries no register from one round to the next
+ * can only be waiting for someone else.
+ */
 static bool is_polling(const struct st_follower *follower, const struct st_diff_step *step)
 {
     return follower->polled_pc == step->pc &&
            follower->polled_address == follower->iss->access.address &&
-           follower->count - follower->polled_at <= LONGEST_POLL;
+           follower->count - follower->polled_at <= LONGEST_POLL &&
+           !(follower->input_registers & follower->written_registers & ~(uint64_t)1);
 }
 
 /* Where something other than the hart may have changed memory, a load gives what the log says. */
@@ -128,6 +135,7 @@ static void note_load(struct st_follower *follower, const struct st_diff_step *s
     follower->polled_pc = step->pc;
     follower->polled_address = iss->access.address;
     follower->polled_at = follower->count;
+    follower->input_registers = follower->written_registers = 0;
 }
 
 /* Any other command than the exit is a system call, which may write anywhere. */
@@ -153,7 +161,7 @@ static void note_store(struct st_follower *follower)
         return;
     }
     if (iss->op->rs1 == ST_RV_SP) {
-        st_memory_map_note(&follower->map, 1, physical_address(iss));
+        st_memory_map_note(&follower->map, ST_STACK_RAM, physical_address(iss));
     }
     if (ST_UNLIKELY(physical_address(iss) == tohost) && tohost) {
         note_tohost(follower);
@@ -176,7 +184,11 @@ static bool check_access(struct st_follower *follower, const struct st_access *a
     unsigned size = access->size ?: own->size;
     uint64_t offset = access->address - own->address;
     if (offset && !is_word_around(access, offset, own->size) && offset >= own->size) {
+        /* Where the mapping is unknown, so is the page of a physical address. Spike's are virtual.
+         */
+        bool is_any_page = iss->events & ST_DID_LACK_ADDRESS && !follower->omits_traps;
         offset = access->address - physical_address(iss);
+        offset = is_any_page ? st_fill_sign(offset, 64 - ST_RV_PAGE_SHIFT) : offset;
     }
 
     follower->fields |= ST_FIELD_ACCESSES;
@@ -200,13 +212,20 @@ static bool check_access(struct st_follower *follower, const struct st_access *a
            st_follower_differs(follower, ST_DIFFERENT_VALUE, ST_STORE, access->value, value);
 }
 
+/* Test benches that imitate Spike's lines have no CSRs, and may leave out more. */
+static bool tells_all(const struct st_follower *follower, const struct st_diff_step *step)
+{
+    return follower->omits_traps && follower->fields & ST_FIELD_CSRS && !step->is_unfinished;
+}
+
 static bool check_accesses(struct st_follower *follower, const struct st_diff_step *step)
 {
     const struct st_iss *iss = follower->iss;
     const struct st_iss_op *op = iss->op;
     bool is_conditional = op->operation == ST_OP_SC;
-    if (st_op_is_cache_block(op) || (is_conditional && !(iss->events & ST_DID_STORE)) ||
-        (iss->events & ST_DID_LACK_ADDRESS && !(iss->guide.told & ST_TOLD_ADDRESS))) {
+    bool is_loose = (is_conditional || op->operation == ST_OP_AMO) && !tells_all(follower, step);
+    if (st_op_is_cache_block(op) || (is_loose && !(iss->events & ST_DID_STORE)) ||
+        (iss->events & ST_DID_LACK_ADDRESS && iss->access.lacks_virtual)) {
         return true;
     }
 
@@ -215,7 +234,7 @@ static bool check_accesses(struct st_follower *follower, const struct st_diff_st
     for (uint32_t i = 0; i < step->access_count; i++) {
         const struct st_access *access = &step->accesses[i];
         if (!(iss->events & (access->op == ST_LOAD ? ST_DID_LOAD : ST_DID_STORE)) &&
-            !is_conditional) {
+            !(is_conditional && access->op == ST_LOAD)) {
             return st_follower_misses(follower, ST_DIFFERENT_ADDRESS, access->op, ST_REF,
                                       access->address);
         }
@@ -232,8 +251,8 @@ static bool check_accesses(struct st_follower *follower, const struct st_diff_st
         return st_follower_differs(follower, ST_DIFFERENT_SIZE, ST_STORE,
                                    (unsigned)__builtin_popcount(covered), iss->access.size);
     }
-    return !follower->has_stores || step->is_unfinished || op->operation == ST_OP_AMO ||
-           is_conditional || may_change_outside(follower, step) ||
+    return !follower->has_stores || step->is_unfinished || is_loose ||
+           (!tells_all(follower, step) && may_change_outside(follower, step)) ||
            st_follower_misses(follower, ST_DIFFERENT_ADDRESS, ST_STORE, ST_DUT,
                               iss->access.address);
 }
@@ -278,9 +297,30 @@ static bool may_lack_write(const struct st_follower *follower, const struct st_d
 {
     const struct st_iss *iss = follower->iss;
     unsigned rd = iss->op->rd;
-    return !follower->has_writes[st_is_float(rd)] || step->is_unfinished || !old_rd.known ||
-           !st_iss_knows(iss, rd) || old_rd.value == iss->registers[rd] ||
+    bool may_be_same =
+        !old_rd.known || !st_iss_knows(iss, rd) || old_rd.value == iss->registers[rd];
+    return !follower->has_writes[st_is_float(rd)] || step->is_unfinished ||
+           (may_be_same && !tells_all(follower, step)) ||
            (follower->facts->has_gaps && st_is_float(rd));
+}
+
+/* A core that fails to raise a flag shows no write of fflags. */
+static ST_NOINLINE bool shows_altered_csr(struct st_follower *follower,
+                                          const struct st_diff_step *step)
+{
+    const struct st_iss *iss = follower->iss;
+    unsigned csr = st_op_is_csr(iss->op)     ? iss->op->csr
+                   : st_op_is_float(iss->op) ? ST_CSR_FFLAGS
+                                             : ST_CSR_MSTATUS;
+    for (uint32_t i = 0; i < step->write_count; i++) {
+        unsigned reg = step->writes[i].reg;
+        if (st_is_csr(reg) && st_csr_family(reg - ST_FIRST_CSR) == st_csr_family(csr)) {
+            return true;
+        }
+    }
+    return !tells_all(follower, step) || follower->options->skips_csr[csr] ||
+           st_follower_misses(follower, ST_DIFFERENT_REGISTER, ST_FIRST_CSR + csr, ST_DUT,
+                              st_iss_read_csr(iss, csr).value);
 }
 
 ST_INLINE bool check_writes(struct st_follower *follower, const struct st_diff_step *step,
@@ -327,5 +367,9 @@ bool st_follower_check_effects(struct st_follower *follower, const struct st_dif
     if (ST_UNLIKELY(iss->events & (ST_DID_LEARN | ST_DID_LACK_RESULT)) && iss->op->rd) {
         ++*(iss->events & ST_DID_LEARN ? &follower->findings.learned : &follower->findings.unknown);
     }
-    return check_writes(follower, step, old_rd);
+    follower->findings.old_instructions += (iss->events & ST_DID_RUN_OLD_CODE) != 0;
+    follower->input_registers |= iss->op->sources & ~follower->written_registers;
+    follower->written_registers |= (uint64_t)1 << iss->op->rd;
+    return check_writes(follower, step, old_rd) &&
+           (ST_LIKELY(!(iss->events & ST_DID_ALTER_CSR)) || shows_altered_csr(follower, step));
 }

@@ -267,6 +267,8 @@ static void put_findings(struct st_buffer *out, const struct st_model_findings *
     put_finding(out, "Neither the log nor the model has ", findings->unknown, "result",
                 ", so what depends on those is not checked.\n");
     put_finding(out, "It lacks the bits of ", findings->unknown_instructions, "instruction", ".\n");
+    put_finding(out, "The DUT ran ", findings->old_instructions, "instruction",
+                " that it had overwritten, as it may until fence.i.\n");
     put_finding(out, "It followed ", findings->interrupts, "interrupt", ".\n");
     put_finding(out, "It followed ", findings->untold_traps, "trap",
                 " whose cause the log does not give.\n");

@@ -99,6 +99,27 @@ static void take_dut_state(struct symtrail_difftest *test, uint32_t bits)
     iss->pc_state = ST_PC_KNOWN;
 }
 
+/* What the DUT has stored to RAM is there from now on, also if the model lacks the instruction. */
+static void skip(struct symtrail_difftest *test, uint32_t bits)
+{
+    struct model_reference *model = test->reference;
+    struct st_iss *iss = model->iss;
+    const struct st_iss_op *op = st_op_cache_get(&iss->ops, st_rv_trim(bits), iss->isa.xlen);
+    bool is_lacking =
+        op->operation == ST_OP_UNKNOWN || (st_op_may_be_zcm(op) && !(iss->isa.present & ST_EXT_D));
+    if (is_lacking && !(test->options.flags & SYMTRAIL_DIFFTEST_STORES)) {
+        st_ram_forget_all(&model->ram);
+    }
+    ST_VEC_EACH (store, &test->stores) {
+        uint64_t bytes = htole64(store->value);
+        st_ram_write(&model->ram, store->address, &bytes, store->size);
+    }
+    if (st_op_is_csr(op) && st_op_writes_csr(op)) {
+        st_iss_forget_csr(iss, op->csr);
+    }
+    take_dut_state(test, bits);
+}
+
 static ST_COLD bool watch_differs(struct symtrail_difftest *test, unsigned number, uint64_t dut,
                                   uint64_t ref)
 {
@@ -231,6 +252,20 @@ static bool check_events(struct symtrail_difftest *test, struct st_iss *iss, uin
     return true;
 }
 
+/* A new value in a watched mcause or scause tells why the DUT has left its way. */
+static void tell_of_cause(struct model_reference *model)
+{
+    struct st_iss *iss = model->iss;
+    ST_VEC_EACH (watch, &model->watches) {
+        unsigned csr = watch->number - ST_FIRST_CSR;
+        if ((csr == ST_CSR_MCAUSE || csr == ST_CSR_SCAUSE) && read_variable(watch) != watch->last &&
+            read_variable(watch) <= ST_STORE_PAGE_FAULT) {
+            iss->guide.told |= ST_TOLD_TRAP | ST_TOLD_CAUSE;
+            iss->guide.cause = read_variable(watch);
+        }
+    }
+}
+
 ST_INLINE void fill_guide(struct symtrail_difftest *test, const struct st_iss_op *op)
 {
     struct model_reference *model = test->reference;
@@ -244,6 +279,9 @@ ST_INLINE void fill_guide(struct symtrail_difftest *test, const struct st_iss_op
     if (test->stores.count == 1 && test->stores.items->size == op->access_size) {
         guide->told |= ST_TOLD_STORED;
         guide->stored = test->stores.items->value;
+    }
+    if (model->watches.count && test->pc != model->iss->pc + op->size) {
+        tell_of_cause(model);
     }
 }
 
@@ -331,7 +369,7 @@ const struct st_reference_kind st_model_reference = {
     .copy = copy,
     .step = step,
     .interrupt = interrupt,
-    .skip = take_dut_state,
+    .skip = skip,
     .run_ahead = run_ahead,
 };
 

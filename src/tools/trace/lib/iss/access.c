@@ -37,7 +37,8 @@ static bool check_alignment(struct st_iss *iss, enum st_iss_use use, bool is_ato
 static bool locate(struct st_iss *iss, enum st_iss_use use, bool is_atomic)
 {
     struct st_iss_access *access = &iss->access;
-    if (!st_iss_knows(iss, iss->op->rs1)) {
+    access->lacks_virtual = !st_iss_knows(iss, iss->op->rs1);
+    if (access->lacks_virtual) {
         iss->events |= ST_DID_LACK_ADDRESS;
         return true;
     }
@@ -114,6 +115,8 @@ static void write_or_learn(struct st_iss *iss, uint64_t value, bool is_known)
     iss->events |= ST_DID_STORE | (is_known ? 0 : ST_DID_LACK_STORED);
     if (iss->events & ST_DID_LACK_ADDRESS) {
         st_ram_forget_all(iss->ram);
+    } else if (iss->is_following) {
+        st_iss_keep_old_entries(iss);
     }
     bool has_value = is_known || st_iss_is_told(iss, ST_TOLD_STORED);
     st_iss_amend_access(iss, (struct st_partial){value, has_value ? UINT64_MAX : 0});
@@ -244,7 +247,35 @@ bool st_iss_run_atomic(struct st_iss *iss, const struct st_iss_op *op)
     }
 }
 
-/* Adds a half of the instruction to `bits`. What is unknown of it is learned from `shown`. */
+/*
+ * A byte of the instruction. What is unknown of it is learned from `shown`. Until fence.i, the core
+ * may see what was there before its stores; but once it has seen their result, it stays with that.
+ * Old content that the model has not seen counts only in a page that was code already.
+ */
+static struct st_partial fetch_byte(struct st_iss *iss, struct st_ram_page *page, size_t offset,
+                                    const uint8_t *shown)
+{
+    if (!page) {
+        return (struct st_partial){shown ? *shown : 0, shown ? UINT8_MAX : 0};
+    }
+    if (shown && page->known[offset] != UINT8_MAX) {
+        page->bytes[offset] = *shown;
+        page->known[offset] = UINT8_MAX;
+    }
+
+    struct st_old_code *old = shown ? st_ram_old_code(iss->ram, page) : NULL;
+    bool may_be_old =
+        old && (old->known[offset] ? *shown == old->bytes[offset] : page->was_executed);
+    if (!old || (*shown != page->bytes[offset] && !may_be_old)) {
+        return (struct st_partial){page->bytes[offset], page->known[offset]};
+    }
+    old->bytes[offset] = *shown;
+    old->known[offset] = UINT8_MAX;
+    iss->events |= *shown == page->bytes[offset] ? 0 : ST_DID_RUN_OLD_CODE;
+    return (struct st_partial){*shown, UINT8_MAX};
+}
+
+/* Adds a half of the instruction to `bits`. */
 static bool fetch_half(struct st_iss *iss, unsigned half, const uint32_t *shown,
                        struct st_partial *bits)
 {
@@ -252,20 +283,12 @@ static bool fetch_half(struct st_iss *iss, unsigned half, const uint32_t *shown,
     struct st_ram_page *page = st_iss_translate(iss, ST_USE_FETCH, address, 2);
     iss->events &= ~(unsigned)ST_DID_LACK_ADDRESS;
     for (unsigned i = 0; i < 2; i++) {
-        size_t offset = (address + i) % ST_RV_PAGE;
         unsigned shift = 8 * (2 * half + i);
-        uint8_t value = page ? page->bytes[offset] : 0;
-        uint8_t known = page ? page->known[offset] : 0;
-        if (shown && known != UINT8_MAX) {
-            value = (uint8_t)(*shown >> shift);
-            known = UINT8_MAX;
-        }
-        if (page) {
-            page->bytes[offset] = value;
-            page->known[offset] = known;
-        }
-        bits->value |= (uint64_t)value << shift;
-        bits->known |= (uint64_t)known << shift;
+        uint8_t shown_byte = shown ? (uint8_t)(*shown >> shift) : 0;
+        struct st_partial byte =
+            fetch_byte(iss, page, (address + i) % ST_RV_PAGE, shown ? &shown_byte : NULL);
+        bits->value |= byte.value << shift;
+        bits->known |= byte.known << shift;
     }
     return !(iss->events & ST_DID_TRAP);
 }

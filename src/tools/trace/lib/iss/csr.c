@@ -229,6 +229,9 @@ static uint64_t legalize_satp(struct st_iss *iss, struct st_partial old, uint64_
         *value = old.value;
         return ~old.known;
     }
+    if (iss->is_following && *value != old.value) {
+        st_iss_keep_old_satp(iss, old);
+    }
     if (!old.known && iss->is_following && iss->is_privilege_unknown) {
         st_ram_forget_all(iss->ram); /* it was learned under addresses that were not physical */
     }

@@ -22,6 +22,7 @@ struct st_iss *st_iss_new(const struct st_isa *isa, struct st_ram *ram)
 void st_iss_free(struct st_iss *iss)
 {
     if (iss) {
+        st_iss_drop_old_tables(iss);
         st_map_free(&iss->ops.rows);
         free(iss);
     }

@@ -125,7 +125,10 @@ static void finish(struct st_iss *iss, const struct st_iss_op *op, uint64_t resu
     iss->registers[op->rd] = result;
 
     struct st_partial *fcsr = &iss->csrs[ST_CSR_FCSR];
-    alters |= (flags & fcsr->known & ~fcsr->value) != 0;
+    if (flags & fcsr->known & ~fcsr->value) {
+        alters = true;
+        iss->events |= ST_DID_ALTER_CSR;
+    }
     fcsr->value |= flags;
     fcsr->known |= flags;
     iss->events |= flags ? ST_DID_CHANGE_CSR : 0;

@@ -208,6 +208,10 @@ void st_iss_follow(struct st_iss *iss, uint32_t bits)
                   !st_iss_is_told(iss, ST_TOLD_TRAP))) {
         uint32_t wrong = (st_load32(page->bytes + offset, false) ^ bits) |
                          ~st_load32(page->known + offset, false);
+        if (page->old_code) {
+            wrong |= (st_load32(page->old_code->bytes + offset, false) ^ bits) |
+                     ~st_load32(page->old_code->known + offset, false);
+        }
         if (ST_LIKELY((st_rv_size(bits) == 4 ? wrong : (uint16_t)wrong) == 0)) {
             run(iss, bits);
             return;

@@ -63,6 +63,15 @@ bool st_pmp_allows(const struct st_iss *iss, enum st_privilege privilege, enum s
 /* The rule for writing pmpcfg or pmpaddr. It may change the value, and returns the locked bits. */
 uint64_t st_pmp_legalize(struct st_iss *iss, unsigned csr, uint64_t *value);
 
+/* stale.c: what a core may still use of page tables that have changed. */
+
+/* Call these before iss->access is stored, and when satp is written. */
+void st_iss_keep_old_entries(struct st_iss *iss);
+void st_iss_keep_old_satp(struct st_iss *iss, struct st_partial old);
+
+void st_iss_fence_tables(struct st_iss *iss, const struct st_iss_op *op);
+void st_iss_drop_old_tables(struct st_iss *iss);
+
 /* The cached page of an aligned access, or NULL. */
 ST_INLINE struct st_ram_page *st_iss_cached_page(const struct st_iss *iss, enum st_iss_use use,
                                                  uint64_t address, unsigned size)

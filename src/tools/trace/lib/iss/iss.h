@@ -53,15 +53,17 @@ enum st_iss_event {
     ST_DID_CHANGE_CSR = 1 << 3,
     ST_DID_STOP = 1 << 4,      /* the model lacks the instruction, and nothing has changed */
     ST_DID_MARK_PAGE = 1 << 5, /* it has set A or D in a page table */
+    ST_DID_ALTER_CSR = 1 << 6, /* the CSR that it names, fflags or mstatus surely differs */
 
     /* These come only while it follows a core. */
-    ST_DID_LACK_RESULT = 1 << 6,  /* it could not compute rd */
-    ST_DID_LACK_ADDRESS = 1 << 7, /* nor tell what physical memory was accessed */
-    ST_DID_LACK_STORED = 1 << 8,  /* nor what was stored */
-    ST_DID_LEARN = 1 << 9,        /* rd, or some bits of it, came from the core */
-    ST_DID_GUESS_CAUSE = 1 << 10, /* the core has trapped, and did not tell why */
-    ST_DID_DOUBT = 1 << 11,       /* the core may have trapped, and the model did not */
-    ST_DID_MISFETCH = 1 << 12,    /* memory holds other bits than the core ran: `fetched` */
+    ST_DID_LACK_RESULT = 1 << 7,   /* it could not compute rd */
+    ST_DID_LACK_ADDRESS = 1 << 8,  /* nor tell what physical memory was accessed */
+    ST_DID_LACK_STORED = 1 << 9,   /* nor what was stored */
+    ST_DID_LEARN = 1 << 10,        /* rd, or some bits of it, came from the core */
+    ST_DID_GUESS_CAUSE = 1 << 11,  /* the core has trapped, and did not tell why */
+    ST_DID_DOUBT = 1 << 12,        /* the core may have trapped, and the model did not */
+    ST_DID_MISFETCH = 1 << 13,     /* memory holds other bits than the core ran: `fetched` */
+    ST_DID_RUN_OLD_CODE = 1 << 14, /* so it does, but no fence.i has come since it changed */
 };
 
 /* A value, and a mask of its bits that are known. The others hold what the model itself would. */
@@ -75,6 +77,7 @@ struct st_iss_access {
     uint64_t stored;
     struct st_ram_page *pages[2]; /* the second only if it reaches into one */
     unsigned size;
+    bool lacks_virtual; /* with ST_DID_LACK_ADDRESS: not even `address` is known */
 };
 
 struct st_iss_trap {
@@ -108,6 +111,21 @@ struct st_iss_guide {
 struct st_tlb_entry {
     uint64_t address;
     struct st_ram_page *page;
+};
+
+struct st_old_entry {
+    struct st_partial entry; /* or satp */
+    size_t earlier;          /* the number of the one before it at that place, or 0 */
+};
+
+/* What has been overwritten since the last full sfence.vma. The entries are numbered from 1. */
+struct st_old_tables {
+    ST_VEC(struct st_old_entry) entries;
+    struct st_map latest; /* by physical address */
+
+    /* The number of the last entry that a fence covers: by ASID; by page, without and with one. */
+    struct st_map space_fences;
+    struct st_map page_fences[2];
 };
 
 enum st_pc_state {
@@ -151,6 +169,7 @@ struct st_iss {
     uint64_t earlier_satp;
     uint64_t tlb_context;
     uint64_t tlb_epoch;
+    struct st_old_tables old_tables;
     struct st_tlb_entry tlb[ST_USES][ST_TLB_SIZE];
     struct st_partial csrs[ST_ISS_CSRS];
     struct st_op_cache ops;

@@ -1,17 +1,9 @@
 /*
  * From a virtual address to a page of RAM: Sv32, Sv39, Sv48 and Sv57 (privileged specification,
- * 12.3.2), then PMP. A write to a page table empties the TLB, so it is never stale.
+ * 12.3.2), then PMP. A write to a page table empties the TLB, so it is never stale. What the
+ * core's own may still hold is in stale.c.
  */
-#include "tools/trace/lib/iss/internal.h"
-
-#define ACCESSED (1U << 6)
-#define DIRTY (1U << 7)
-#define PAGE_NUMBER_SHIFT 10
-#define PAGE_NUMBER_MASK (((uint64_t)1 << 44) - 1)
-#define RESERVED_BITS (UINT64_MAX << 54)
-#define NAPOT ((uint64_t)1 << 63)
-#define NAPOT_MASK (64 * ST_KIB - 1)
-#define ANY_USE (ST_RV_PAGE_READ | ST_RV_PAGE_WRITE | ST_RV_PAGE_EXECUTE)
+#include "tools/trace/lib/iss/mmu.h"
 
 /* By enum st_iss_use. */
 static const uint8_t page_faults[] = {ST_LOAD_PAGE_FAULT, ST_STORE_PAGE_FAULT, ST_FETCH_PAGE_FAULT,
@@ -26,14 +18,6 @@ enum walk_result {
     PAGE_FAULT,
     ACCESS_FAULT,
     UNKNOWN_MAPPING,
-};
-
-struct page_walk {
-    uint64_t address;
-    uint64_t physical;
-    enum st_iss_use use;
-    enum st_privilege privilege;
-    bool is_peek; /* it checks nothing and changes nothing */
 };
 
 void st_iss_flush_tlb(struct st_iss *iss)
@@ -71,7 +55,7 @@ static bool pmp_refuses(struct st_iss *iss, const struct page_walk *walk, enum s
     return refuses;
 }
 
-static bool permits(uint64_t entry, const struct page_walk *walk, uint64_t status)
+bool st_entry_permits(uint64_t entry, const struct page_walk *walk, uint64_t status)
 {
     unsigned enough = rights[walk->use];
     enough |= enough == ST_RV_PAGE_READ && status & STATUS_MXR ? ST_RV_PAGE_EXECUTE : 0;
@@ -85,13 +69,13 @@ static bool permits(uint64_t entry, const struct page_walk *walk, uint64_t statu
 static bool leaf_faults(struct st_iss *iss, const struct page_walk *walk, uint64_t entry)
 {
     struct st_partial status = iss->csrs[ST_CSR_MSTATUS];
-    if (permits(entry, walk, status.value & status.known) && !(entry & RESERVED_BITS)) {
+    if (st_entry_permits(entry, walk, status.value & status.known) && !(entry & ENTRY_RESERVED)) {
         return false;
     }
 
     /* It hangs on bits of mstatus that are unknown, or on an extension such as Svpbmt. */
-    bool by_default = !permits(entry, walk, status.value) || entry & RESERVED_BITS;
-    return !permits(entry, walk, status.value | ~status.known) ||
+    bool by_default = !st_entry_permits(entry, walk, status.value) || entry & ENTRY_RESERVED;
+    return !st_entry_permits(entry, walk, status.value | ~status.known) ||
            st_iss_core_traps(iss, page_faults[walk->use], by_default);
 }
 
@@ -99,7 +83,7 @@ static bool leaf_faults(struct st_iss *iss, const struct page_walk *walk, uint64
 static enum walk_result mark_used(struct st_iss *iss, const struct page_walk *walk, uint64_t entry,
                                   uint64_t entry_address)
 {
-    unsigned marks = ACCESSED | (walk->use == ST_USE_STORE ? DIRTY : 0);
+    unsigned marks = st_marks_for(walk->use);
     if ((entry & marks) == marks) {
         return MAPPED;
     }
@@ -109,28 +93,39 @@ static enum walk_result mark_used(struct st_iss *iss, const struct page_walk *wa
     if (pmp_refuses(iss, walk, ST_USE_STORE, entry_address, iss->isa.xlen / 8)) {
         return ACCESS_FAULT;
     }
-    st_ram_page(iss->ram, entry_address)->bytes[entry_address % ST_RV_PAGE] |= (uint8_t)marks;
+
+    /* A core that holds an older entry has no cause to mark this one. */
+    struct st_ram_page *page = st_ram_page(iss->ram, entry_address);
+    uint8_t *known = &page->known[entry_address % ST_RV_PAGE];
+    page->bytes[entry_address % ST_RV_PAGE] |= (uint8_t)marks;
+    *known = (uint8_t)(walk->may_be_stale ? *known & ~(marks & ~entry) : *known | marks);
     iss->events |= ST_DID_MARK_PAGE;
     return MAPPED;
 }
 
-static struct st_partial read_entry(struct st_iss *iss, uint64_t physical, unsigned size)
+struct st_partial st_iss_read_entry(struct st_iss *iss, uint64_t physical)
 {
     struct st_ram_page *page = st_ram_page(iss->ram, physical);
     if (!page->is_page_table) {
         page->is_page_table = true;
         iss->ram->epoch++;
     }
-    return (struct st_partial){st_load_sized(page->bytes + physical % ST_RV_PAGE, size, false),
-                               st_load_sized(page->known + physical % ST_RV_PAGE, size, false)};
+
+    unsigned size = iss->isa.xlen / 8;
+    uint64_t entry = st_load_sized(page->bytes + physical % ST_RV_PAGE, size, false);
+    uint64_t known = st_load_sized(page->known + physical % ST_RV_PAGE, size, false);
+    if (!iss->is_following) {
+        return st_known(entry);
+    }
+    return (known | ENTRY_MARKS) == iss->xlen_mask ? st_known(entry & known)
+                                                   : (struct st_partial){0};
 }
 
 static enum walk_result walk_tables(struct st_iss *iss, struct page_walk *walk,
                                     struct st_page_tables tables)
 {
     unsigned entry_size = iss->isa.xlen / 8;
-    unsigned index_bits = iss->isa.xlen == 32 ? 10 : 9;
-    unsigned shift = ST_RV_PAGE_SHIFT + index_bits * tables.levels;
+    unsigned shift = ST_RV_PAGE_SHIFT + st_index_bits(iss) * tables.levels;
     if (iss->isa.xlen == 64 && st_fill_sign(walk->address, 64 - shift) != walk->address) {
         return PAGE_FAULT;
     }
@@ -138,24 +133,23 @@ static enum walk_result walk_tables(struct st_iss *iss, struct page_walk *walk,
     struct page_walk of_table = *walk;
     of_table.privilege = ST_SUPERVISOR_MODE;
     for (uint64_t base = tables.root; shift > ST_RV_PAGE_SHIFT;) {
-        shift -= index_bits;
-        uint64_t at = base + (walk->address >> shift) % (1U << index_bits) * entry_size;
+        shift -= st_index_bits(iss);
+        uint64_t at = st_entry_place(iss, base, walk->address, shift);
         if (pmp_refuses(iss, &of_table, ST_USE_LOAD, at, entry_size)) {
             return ACCESS_FAULT;
         }
-        struct st_partial read = read_entry(iss, at, entry_size);
-        if (iss->is_following && read.known != st_byte_mask(entry_size)) {
+        struct st_partial read = st_iss_read_entry(iss, at);
+        if (!read.known) {
             return UNKNOWN_MAPPING;
         }
 
         uint64_t entry = read.value;
-        base = (entry >> PAGE_NUMBER_SHIFT & PAGE_NUMBER_MASK) * ST_RV_PAGE;
-        bool is_write_only = (entry & (ST_RV_PAGE_READ | ST_RV_PAGE_WRITE)) == ST_RV_PAGE_WRITE;
-        if (!(entry & ST_RV_PAGE_VALID) || is_write_only) {
+        base = st_entry_base(entry);
+        if (!st_entry_is_valid(entry)) {
             return PAGE_FAULT;
         }
-        if (!(entry & ANY_USE)) {
-            if (entry & (RESERVED_BITS | ACCESSED | DIRTY | ST_RV_PAGE_USER) && !walk->is_peek &&
+        if (!(entry & ENTRY_RIGHTS)) {
+            if (entry & (ENTRY_RESERVED | ENTRY_MARKS | ST_RV_PAGE_USER) && !walk->is_peek &&
                 st_iss_core_traps(iss, page_faults[walk->use], true)) {
                 return PAGE_FAULT;
             }
@@ -166,11 +160,35 @@ static enum walk_result walk_tables(struct st_iss *iss, struct page_walk *walk,
         if (base & within || (!walk->is_peek && leaf_faults(iss, walk, entry))) {
             return PAGE_FAULT;
         }
-        within |= entry & NAPOT ? NAPOT_MASK : 0;
-        walk->physical = (base & ~within) | (walk->address & within);
+        walk->physical = st_entry_target(entry, walk->address, shift);
         return walk->is_peek ? MAPPED : mark_used(iss, &of_table, entry, at);
     }
     return PAGE_FAULT;
+}
+
+/* Entries have changed, and not all of them are fenced yet. */
+static enum walk_result walk_old_or_new(struct st_iss *iss, struct page_walk *walk,
+                                        struct st_page_tables tables)
+{
+    struct stale_outcomes stale = st_iss_find_stale(iss, walk);
+    bool may_map = stale.count || stale.is_unknown;
+    walk->may_be_stale = may_map || stale.may_fault;
+    if (stale.may_fault && st_iss_core_traps(iss, page_faults[walk->use], false)) {
+        return PAGE_FAULT;
+    }
+
+    enum walk_result result = walk_tables(iss, walk, tables);
+    if (!may_map || result == UNKNOWN_MAPPING) {
+        return result;
+    }
+    if (result == MAPPED) {
+        st_stale_add(&stale, walk->physical);
+    } else if (!iss->guide.told ||
+               st_iss_core_traps(
+                   iss, (result == PAGE_FAULT ? page_faults : access_faults)[walk->use], true)) {
+        return result;
+    }
+    return st_iss_choose_page(iss, walk, &stale) ? MAPPED : UNKNOWN_MAPPING;
 }
 
 /* Until a program writes satp, its addresses are taken for physical ones. */
@@ -198,7 +216,11 @@ static enum walk_result map(struct st_iss *iss, struct page_walk *walk)
         bool may_fault = !satp.known && !walk->is_peek && st_iss_is_told(iss, ST_TOLD_CAUSE);
         return may_fault && iss->guide.cause == page_faults[walk->use] ? PAGE_FAULT : MAPPED;
     }
-    return is_unsure || !is_valid || !satp.known ? UNKNOWN_MAPPING : walk_tables(iss, walk, tables);
+    if (is_unsure || !is_valid || !satp.known) {
+        return UNKNOWN_MAPPING;
+    }
+    return iss->old_tables.entries.count && !walk->is_peek ? walk_old_or_new(iss, walk, tables)
+                                                           : walk_tables(iss, walk, tables);
 }
 
 /* Only the core knows where it has memory. But what it has used once is there. */
@@ -219,11 +241,16 @@ static bool core_lacks_memory(struct st_iss *iss, const struct page_walk *walk,
 
 static void cache_page(struct st_iss *iss, const struct page_walk *walk, struct st_ram_page *page)
 {
+    page->is_executed |= walk->use == ST_USE_FETCH;
     if (walk->use == ST_USE_STORE) {
         page->is_written = true;
         iss->ram->epoch += page->is_page_table;
+        if (iss->is_following) {
+            st_ram_keep_code(iss->ram, page);
+        }
     }
-    if (st_pmp_allows(iss, walk->privilege, walk->use, page->address, ST_RV_PAGE)) {
+    if (!walk->may_be_stale &&
+        st_pmp_allows(iss, walk->privilege, walk->use, page->address, ST_RV_PAGE)) {
         iss->tlb[walk->use][walk->address / ST_RV_PAGE % ST_TLB_SIZE] =
             (struct st_tlb_entry){walk->address - walk->address % ST_RV_PAGE, page};
     }
@@ -237,7 +264,7 @@ struct st_ram_page *st_iss_translate(struct st_iss *iss, enum st_iss_use use, ui
         return page;
     }
 
-    struct page_walk walk = {.address = address, .use = use};
+    struct page_walk walk = {.address = address, .size = size, .use = use};
     enum walk_result result = map(iss, &walk);
     if (result == UNKNOWN_MAPPING) {
         bool may_fault = use != ST_USE_FETCH || st_iss_is_told(iss, ST_TOLD_CAUSE);

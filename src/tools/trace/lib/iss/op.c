@@ -46,7 +46,7 @@ static const struct op_row rows[] = {
     {"lbu lhu lwu ", ST_OP_LOAD_UNSIGNED},
     {"sb sh sw sd ", ST_OP_STORE},
     {"fence fence.tso ", ST_OP_FENCE},
-    {"fence.i ", ST_OP_FENCE, ST_EXT_ZIFENCEI},
+    {"fence.i ", ST_OP_FENCE_I, ST_EXT_ZIFENCEI},
 
     {"unimp ", ST_OP_ILLEGAL},
     {"ecall ", ST_OP_ECALL},

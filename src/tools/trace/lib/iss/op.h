@@ -23,6 +23,7 @@ enum st_operation {
     ST_OP_STORE,
 
     ST_OP_FENCE,
+    ST_OP_FENCE_I,
     ST_OP_ECALL,
     ST_OP_EBREAK,
     ST_OP_MRET,
@@ -168,6 +169,12 @@ ST_INLINE bool st_op_is_branch(const struct st_iss_op *op)
 ST_INLINE bool st_op_is_csr(const struct st_iss_op *op)
 {
     return op->operation >= ST_OP_CSRRW && op->operation <= ST_OP_CSRRC;
+}
+
+/* Of a CSR instruction. */
+ST_INLINE bool st_op_writes_csr(const struct st_iss_op *op)
+{
+    return op->operation == ST_OP_CSRRW || op->rs1 || op->immediate;
 }
 
 ST_INLINE bool st_op_is_cache_block(const struct st_iss_op *op)

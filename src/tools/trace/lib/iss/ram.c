@@ -39,6 +39,10 @@ void st_ram_write(struct st_ram *ram, uint64_t address, const void *bytes, size_
             memcpy(page->bytes + offset, (const uint8_t *)bytes + done, part);
         }
         memset(page->known + offset, bytes ? UINT8_MAX : 0, part);
+        if (page->old_code && bytes) {
+            memcpy(page->old_code->bytes + offset, page->bytes + offset, part);
+            memset(page->old_code->known + offset, UINT8_MAX, part);
+        }
         ram->epoch += page->is_page_table;
     }
 }
@@ -66,14 +70,53 @@ void st_ram_forget_all(struct st_ram *ram)
         if (!page->is_constant || page->is_written) {
             memset(page->known, 0, sizeof page->known);
         }
+        free(page->old_code);
+        page->old_code = NULL;
         page->is_listed = false;
     }
     ram->listed.count = 0;
     ram->epoch++;
 }
 
+struct st_old_code *st_ram_old_code(struct st_ram *ram, struct st_ram_page *page)
+{
+    if (page->is_unfenced && !page->old_code) {
+        page->old_code = calloc(1, sizeof *page->old_code);
+        ram->has_failed |= !page->old_code;
+    }
+    return page->old_code;
+}
+
+void st_ram_keep_code(struct st_ram *ram, struct st_ram_page *page)
+{
+    static const uint8_t nothing[ST_RV_PAGE];
+    if (page->is_unfenced) {
+        return;
+    }
+    page->is_unfenced = st_vec_push(&ram->unfenced, page);
+    page->was_executed = page->is_executed;
+    ram->has_failed |= !page->is_unfenced;
+    if (memcmp(page->known, nothing, sizeof nothing) != 0 && st_ram_old_code(ram, page)) {
+        memcpy(page->old_code->bytes, page->bytes, sizeof page->bytes);
+        memcpy(page->old_code->known, page->known, sizeof page->known);
+    }
+}
+
+void st_ram_fence_code(struct st_ram *ram)
+{
+    ST_VEC_EACH (page, &ram->unfenced) {
+        free((*page)->old_code);
+        (*page)->old_code = NULL;
+        (*page)->is_unfenced = false;
+    }
+    ram->epoch += ram->unfenced.count;
+    ram->unfenced.count = 0;
+}
+
 void st_ram_free(struct st_ram *ram)
 {
+    st_ram_fence_code(ram);
+    st_vec_free(&ram->unfenced);
     for (size_t i = 0; ram->pages.entries && i <= ram->pages.mask; i++) {
         free((void *)(uintptr_t)ram->pages.entries[i].value);
     }

@@ -10,11 +10,22 @@
 
 #define ST_RAM_MOST_PAGES ((size_t)1 << 20) /* 4 GiB */
 
+/* What a core's fetches may still see of a page that it has stored to. */
+struct st_old_code {
+    uint8_t bytes[ST_RV_PAGE];
+    uint8_t known[ST_RV_PAGE];
+};
+
 struct st_ram_page {
     uint8_t bytes[ST_RV_PAGE];
     uint8_t known[ST_RV_PAGE]; /* a mask over `bytes` */
     uint64_t address;          /* here, so that a word may be loaded from any place above */
-    bool is_written;           /* by an instruction */
+    struct st_old_code
+        *old_code;    /* NULL unless `is_unfenced`, and perhaps if none of it is known */
+    bool is_unfenced; /* an instruction has written it since the last fence.i */
+    bool is_executed;
+    bool was_executed; /* before it became unfenced */
+    bool is_written;   /* by an instruction */
     bool is_page_table;
     bool is_constant; /* st_ram_forget_all spares it */
     bool is_listed;
@@ -28,6 +39,7 @@ struct st_ram {
     /* The rest is private. */
     struct st_map pages;
     ST_VEC(struct st_ram_page *) listed; /* those that may know something */
+    ST_VEC(struct st_ram_page *) unfenced;
     struct st_ram_page spare;
 };
 
@@ -42,5 +54,14 @@ bool st_ram_read(const struct st_ram *ram, uint64_t address, void *bytes, size_t
 
 /* For when something has been written, and nobody can tell where. */
 void st_ram_forget_all(struct st_ram *ram);
+
+/* Call it before an instruction stores to the page. It lasts until the epoch grows. */
+void st_ram_keep_code(struct st_ram *ram, struct st_ram_page *page);
+
+/* The page's `old_code`. NULL if it is fenced. */
+struct st_old_code *st_ram_old_code(struct st_ram *ram, struct st_ram_page *page);
+
+/* As fence.i does: fetches see all stores so far. */
+void st_ram_fence_code(struct st_ram *ram);
 
 void st_ram_free(struct st_ram *ram);

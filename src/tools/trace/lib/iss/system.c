@@ -82,7 +82,7 @@ static struct st_partial read_csr(struct st_iss *iss, const struct st_iss_op *op
 
 static bool run_csr(struct st_iss *iss, const struct st_iss_op *op)
 {
-    bool writes = op->operation == ST_OP_CSRRW || op->rs1 || op->immediate;
+    bool writes = st_op_writes_csr(op);
     if (!may_use_csr(iss, op->csr, writes)) {
         return false;
     }
@@ -101,6 +101,10 @@ static bool run_csr(struct st_iss *iss, const struct st_iss_op *op)
     written = op->operation == ST_OP_CSRRW ? st_known(operand) : written;
     written.known = st_iss_knows(iss, op->rs1) ? written.known : 0;
     st_iss_write_csr(iss, op->csr, written);
+
+    struct st_partial now = st_iss_read_csr(iss, op->csr);
+    bool is_altered = (old.value ^ now.value) & old.known & now.known & iss->xlen_mask;
+    iss->events |= is_altered ? ST_DID_ALTER_CSR : 0;
     return true;
 }
 
@@ -162,7 +166,15 @@ static bool run_wfi(struct st_iss *iss)
            st_iss_may_refuse(iss, iss->privilege == ST_USER_MODE || status.value & STATUS_TW);
 }
 
-/* The TLB never holds a translation that has changed, so the fences have nothing to do. */
+static bool run_sfence(struct st_iss *iss, const struct st_iss_op *op)
+{
+    if (!st_iss_require_privilege(iss, ST_SUPERVISOR_MODE) || !passes_guard(iss, STATUS_TVM)) {
+        return false;
+    }
+    st_iss_fence_tables(iss, op);
+    return true;
+}
+
 bool st_iss_run_system(struct st_iss *iss, const struct st_iss_op *op)
 {
     switch (op->operation) {
@@ -170,6 +182,9 @@ bool st_iss_run_system(struct st_iss *iss, const struct st_iss_op *op)
         return st_iss_raise_illegal(iss);
     case ST_OP_UNKNOWN:
         return st_iss_may_refuse(iss, iss->isa.is_complete) && stop(iss);
+    case ST_OP_FENCE_I:
+        st_ram_fence_code(iss->ram);
+        return true;
     case ST_OP_FENCE:
         return true;
     case ST_OP_ECALL:
@@ -183,7 +198,7 @@ bool st_iss_run_system(struct st_iss *iss, const struct st_iss_op *op)
     case ST_OP_WFI:
         return run_wfi(iss);
     case ST_OP_SFENCE_VMA:
-        return st_iss_require_privilege(iss, ST_SUPERVISOR_MODE) && passes_guard(iss, STATUS_TVM);
+        return run_sfence(iss, op);
     case ST_OP_SFENCE_INVAL:
         return st_iss_require_privilege(iss, ST_SUPERVISOR_MODE);
     default:

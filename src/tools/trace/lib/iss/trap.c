@@ -5,7 +5,8 @@
 #define VECTORED 1
 #define CLIC_MODE 2
 #define VECTORS 64
-#define STANDARD_INTERRUPTS 16 /* the later ones are the platform's, and may be non-maskable */
+#define STANDARD_INTERRUPTS 16 /* the later ones are the platform's */
+#define FIRST_NON_MASKABLE 31  /* as on Ibex; other cores have higher numbers for that */
 
 /* What a privilege level that takes traps has for that. */
 struct trap_level {
@@ -166,8 +167,7 @@ bool st_iss_raise(struct st_iss *iss, unsigned cause, uint64_t tval)
     bool is_of_data = cause == ST_LOAD_ACCESS_FAULT || cause == ST_STORE_ACCESS_FAULT ||
                       cause > ST_FETCH_PAGE_FAULT;
     bool is_split = is_of_data && iss->access.address % iss->access.size;
-    if (st_fill_sign(tval, 64 - VIRTUAL_BITS) != tval || is_split ||
-        iss->events & ST_DID_LACK_ADDRESS) {
+    if (st_fill_sign(tval, 64 - VIRTUAL_BITS) != tval || is_split) {
         iss->trap.tval.known = 0;
     }
     if (is_of_data && st_op_is_cache_block(iss->op)) {
@@ -228,12 +228,16 @@ bool st_iss_return_from_trap(struct st_iss *iss, enum st_privilege from)
 {
     const struct trap_level *level = from == ST_MACHINE_MODE ? &machine : &supervisor;
     struct st_partial *status = &iss->csrs[ST_CSR_MSTATUS];
+    struct st_partial old = *status;
     uint64_t mask = level->previous_privilege;
     enter_privilege(iss, st_get_field(*status, mask), st_field_of(mask, mask));
 
     st_set_field(status, mask, st_known(ST_USER_MODE));
     st_set_field(status, level->enable, st_get_field(*status, level->previous_enable));
     st_set_field(status, level->previous_enable, st_known(1));
+    if ((old.value ^ status->value) & old.known & status->known & ~mask) {
+        iss->events |= ST_DID_ALTER_CSR;
+    }
     if (iss->privilege != ST_MACHINE_MODE || iss->is_privilege_unknown) {
         /* Before version 1.12, MPRV stayed set. */
         status->known &= ~(status->value & STATUS_MPRV);
@@ -264,11 +268,14 @@ static uint64_t unmasked_interrupts(const struct st_iss *iss, struct st_partial 
 
 bool st_iss_may_interrupt(const struct st_iss *iss, uint64_t cause)
 {
-    if (cause >= STANDARD_INTERRUPTS && cause != ST_ANY_INTERRUPT) {
+    if (cause >= FIRST_NON_MASKABLE && cause != ST_ANY_INTERRUPT) {
         return true;
     }
     uint64_t wanted = cause == ST_ANY_INTERRUPT ? iss->xlen_mask : (uint64_t)1 << cause;
     uint64_t unmasked = unmasked_interrupts(iss, iss->csrs[CSR_MIDELEG], iss->csrs[ST_CSR_MSTATUS]);
+    if (cause >= STANDARD_INTERRUPTS && cause != ST_ANY_INTERRUPT) {
+        return wanted & unmasked; /* an interrupt controller may have the enable bit */
+    }
     return st_may_be_set(iss->csrs[CSR_MIE], wanted & unmasked);
 }
 
