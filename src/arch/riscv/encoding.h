@@ -45,10 +45,12 @@ enum st_rv_csr_number {
     ST_CSR_FFLAGS = 0x001,
     ST_CSR_FRM = 0x002,
     ST_CSR_FCSR = 0x003,
+    ST_CSR_SCAUSE = 0x142,
     ST_CSR_STVAL = 0x143,
     ST_CSR_SIP = 0x144,
     ST_CSR_SATP = 0x180,
     ST_CSR_MSTATUS = 0x300,
+    ST_CSR_MCAUSE = 0x342,
     ST_CSR_MTVAL = 0x343,
     ST_CSR_MIP = 0x344,
 };

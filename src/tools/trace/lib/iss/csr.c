@@ -47,7 +47,7 @@ struct csr_row {
 static const struct csr_row rows[] = {
     {ST_CSR_MSTATUS, 1, 0, 0, WRITABLE_STATUS, STATUS_MIE | STATUS_MPIE},
     {CSR_MEPC, 1, HOLDS_ADDRESS, 0, ALL - 1, ALL},
-    {CSR_MCAUSE, 1, 0, 0, ALL, CAUSE_CODES},
+    {ST_CSR_MCAUSE, 1, 0, 0, ALL, CAUSE_CODES},
     {ST_CSR_MTVAL, 1, HOLDS_ADDRESS, 0, ALL},
     {CSR_MSCRATCH, 1, 0, 0, ALL, ALL},
     {CSR_MTVEC, 1, HOLDS_ADDRESS, 0, ALL - 2, ALL - UINT8_MAX},
@@ -60,7 +60,7 @@ static const struct csr_row rows[] = {
     {CSR_SIE, 1, 0, ST_EXT_SUPERVISOR},
     {ST_CSR_SIP, 1, VOLATILE, ST_EXT_SUPERVISOR},
     {CSR_SEPC, 1, HOLDS_ADDRESS, ST_EXT_SUPERVISOR, ALL - 1, ALL},
-    {CSR_SCAUSE, 1, 0, ST_EXT_SUPERVISOR, ALL, CAUSE_CODES},
+    {ST_CSR_SCAUSE, 1, 0, ST_EXT_SUPERVISOR, ALL, CAUSE_CODES},
     {ST_CSR_STVAL, 1, HOLDS_ADDRESS, ST_EXT_SUPERVISOR, ALL},
     {CSR_SSCRATCH, 1, 0, ST_EXT_SUPERVISOR, ALL, ALL},
     {CSR_STVEC, 1, HOLDS_ADDRESS, ST_EXT_SUPERVISOR, ALL - 2, ALL - UINT8_MAX},
@@ -339,7 +339,7 @@ static void draw_conclusions(struct st_iss *iss, unsigned csr, uint64_t value)
                             (value >> ('u' - 'a') & 1 ? ST_EXT_USER : 0);
     } else if (csr >= CSR_PMPCFG && csr < CSR_PMPADDR && value) {
         iss->isa.present |= ST_EXT_PMP;
-    } else if ((csr == CSR_MCAUSE || csr == CSR_SCAUSE) && iss->has_unseen_trap &&
+    } else if ((csr == ST_CSR_MCAUSE || csr == ST_CSR_SCAUSE) && iss->has_unseen_trap &&
                (value == ST_STORE_ACCESS_FAULT || value == ST_STORE_PAGE_FAULT)) {
         st_ram_forget_all(iss->ram); /* a part of that store may have been carried out */
     }

@@ -274,7 +274,7 @@ bool st_iss_follow_to_handler(struct st_iss *iss, uint64_t pc, bool may_be_excep
         st_iss_follow_interrupt(iss, ST_ANY_INTERRUPT);
     }
     if (is_exception && may_be_interrupt) {
-        st_iss_forget_csr(iss, iss->privilege == ST_MACHINE_MODE ? CSR_MCAUSE : CSR_SCAUSE);
+        st_iss_forget_csr(iss, iss->privilege == ST_MACHINE_MODE ? ST_CSR_MCAUSE : ST_CSR_SCAUSE);
     }
     if (was_in_doubt) {
         st_iss_forget_trap(iss);
