@@ -37,22 +37,46 @@ FRAME void rest(double ms)
     sink++;
 }
 
-/* It prints the kernel's own account of the thread: "TID WALL RUNNING RUNNABLE" in ms. */
-static void account(double began_ms)
+struct account {
+    double now, running, runnable; /* in ms; the last is -1 if the kernel does not tell */
+};
+
+/* The kernel's own account of the thread, at one moment: it has not waited in between. */
+static struct account read_account(void)
 {
-    double running_ns, runnable_ns;
-    FILE *file = fopen("/proc/thread-self/schedstat", "r");
-    if (!file || fscanf(file, "%lf %lf", &running_ns, &runnable_ns) != 2) {
-        runnable_ns = -1e6;
+    struct account account = {.runnable = -2};
+    for (double before = -3; before != account.runnable;) {
+        before = account.runnable;
+        account.now = ms_of(CLOCK_MONOTONIC);
+        account.running = ms_of(CLOCK_THREAD_CPUTIME_ID);
+
+        double ns;
+        FILE *file = fopen("/proc/thread-self/schedstat", "r");
+        account.runnable = file && fscanf(file, "%*f %lf", &ns) == 1 ? ns / 1e6 : -1;
+        if (file) {
+            fclose(file);
+        }
     }
-    dprintf(2, "account %d %f %f %f\n", gettid(), ms_of(CLOCK_MONOTONIC) - began_ms,
-            ms_of(CLOCK_THREAD_CPUTIME_ID), runnable_ns / 1e6);
+    return account;
 }
 
-static double began_ms;
+/* Of a thread that has not blocked yet. */
+static double birth_ms(void)
+{
+    struct account account = read_account();
+    return account.now - account.running - (account.runnable > 0 ? account.runnable : 0);
+}
+
+/* It prints "TID WALL RUNNING RUNNABLE" in ms. */
+static void account(double began_ms)
+{
+    struct account end = read_account();
+    dprintf(2, "account %d %f %f %f\n", gettid(), end.now - began_ms, end.running, end.runnable);
+}
 
 FRAME void *work_and_rest(void *percent)
 {
+    double began_ms = birth_ms();
     for (int i = 0; i < 4; i++) {
         burn((long)percent);
         rest(100 - (long)percent);
@@ -74,6 +98,7 @@ FRAME void *hold_lock(void *unused)
 
 FRAME void *bounce(void *side)
 {
+    double began_ms = birth_ms();
     char byte = 0;
     int mine = side != NULL;
     for (int i = 0; i < number; i++) {
@@ -106,7 +131,6 @@ FRAME void *burn_forever(void *unused)
 static void run_two(void *(*first)(void *), void *one, void *(*second)(void *), void *other)
 {
     pthread_t threads[2];
-    began_ms = ms_of(CLOCK_MONOTONIC);
     pthread_create(&threads[0], NULL, first, one);
     pthread_create(&threads[1], NULL, second, other);
     pthread_join(threads[0], NULL);

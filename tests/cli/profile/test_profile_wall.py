@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections import Counter
+from itertools import repeat
 from pathlib import Path
 
 import pytest
@@ -56,10 +57,17 @@ def accounts(messages):
     return [(int(tid), *map(float, times)) for tid, *times in lines]
 
 
-def ms_by_state(head, stacks, tid):
+def ms_by_state(head, stacks, tid, wall_ms):
+    """Up to its account. On a busy machine, a thread then waits long for a processor to exit on."""
+    period_ms = head["period_ns"] / 1e6
+    own = [stack for stack in stacks if stack["tid"] == tid]
+    end_ms = min(min(stack["times_us"]) for stack in own) / 1000 + wall_ms
     times = Counter()
-    for stack in stacks:
-        times[stack["state"]] += (stack["tid"] == tid) * stack["count"] * head["period_ns"] / 1e6
+    for stack in own:
+        for time_us, periods in zip(
+            stack["times_us"], stack.get("counts", repeat(1)), strict=False
+        ):
+            times[stack["state"]] += max(min(periods * period_ms, end_ms - time_us / 1000), 0)
     return times
 
 
@@ -68,7 +76,7 @@ def test_each_threads_split_is_within_three_points(waiting, way):
     done = run(*under, SYMTRAIL, "profile", "--wall", backend, "--format=json", waiting, "split")
     head, stacks, _ = read_profile(done.stdout)
     for tid, wall, running, runnable in accounts(done.stderr):
-        times = ms_by_state(head, stacks, tid)
+        times = ms_by_state(head, stacks, tid, wall)
         assert times["running"] / times.total() == pytest.approx(running / wall, abs=0.03)
         if "bpf" in backend and runnable >= 0:
             assert times["runnable"] / times.total() == pytest.approx(runnable / wall, abs=0.03)
@@ -85,7 +93,7 @@ def test_waits_far_shorter_than_a_period_add_up(waiting, backend):
     done = symtrail("profile", *flags, waiting, "bounce", 40000 if backend == "bpf" else 3000)
     head, stacks, _ = read_profile(done.stdout)
     for tid, wall, running, _ in accounts(done.stderr):
-        times = ms_by_state(head, stacks, tid)
+        times = ms_by_state(head, stacks, tid, wall)
         waited = times["blocked"] + times["runnable"]
         assert waited == pytest.approx(wall - running, rel=0.25, abs=10)
 
