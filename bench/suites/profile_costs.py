@@ -110,7 +110,7 @@ def run() -> str:
             "What `--costs` reports, at 999 Hz unless a row says otherwise. Reading is all but the "
             "lookup of names: it includes opening files and compiling their unwind rules, which "
             "weigh less in a longer run. The bytes kept are the samples, their stacks and their "
-            "locations.\n\n"
+            "locations, with the tables that find them and without names.\n\n"
             f"{sample_costs(folder)}\n\n"
             "How much longer `bench/ping_pong.c` takes, whose two processes switch all the time. "
             f"The profilers take turns. Each figure compares the lower quartile of "

@@ -1,5 +1,7 @@
 #include "io/escape.h"
 
+#include "base/scan.h"
+
 /* The length of the well-formed UTF-8 sequence at `at`, or 0 (Unicode 15, table 3-7). */
 static size_t sequence_length(const uint8_t *at, size_t left)
 {
@@ -100,4 +102,14 @@ void st_put_json_string(struct st_buffer *out, struct st_slice string)
     st_put_char(out, '"');
     st_put_json_content(out, string);
     st_put_char(out, '"');
+}
+
+void st_put_with_tabs(struct st_buffer *out, struct st_slice text)
+{
+    while (text.length > 0) {
+        size_t before = text.length;
+        struct st_slice part = st_scan_until(&text, '\t');
+        st_put_without_controls(out, part);
+        st_put_bytes(out, "\t", part.length < before);
+    }
 }

@@ -10,6 +10,9 @@ void st_put_printable(struct st_buffer *out, struct st_slice string);
 /* For programs that read lines: the same, but bytes that are not UTF-8 stay as they are. */
 void st_put_without_controls(struct st_buffer *out, struct st_slice string);
 
+/* The same, but tabs stay too. */
+void st_put_with_tabs(struct st_buffer *out, struct st_slice text);
+
 /* The inside of a JSON string. A byte that is not UTF-8 becomes the four characters \xNN. */
 void st_put_json_content(struct st_buffer *out, struct st_slice string);
 

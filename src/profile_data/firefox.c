@@ -104,7 +104,7 @@ static void add_samples(struct firefox_writer *writer, const struct st_profile_s
                         struct st_sample_run run)
 {
     uint32_t stack = stack_of(writer, from);
-    bool is_running = from->state == ST_STATE_RUNNING;
+    bool is_running = from->state == ST_RUN_RUNNING;
     uint64_t untimed = from->count;
     for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
         uint64_t later = writer->profile->period_ns ? sample->count - 1 : 0;
@@ -158,7 +158,7 @@ static void begin_table(struct st_json *json, const char *key, size_t length)
 static unsigned category_of(const struct firefox_writer *writer, uint64_t label)
 {
     const uint32_t *states = writer->table.labels.states;
-    bool is_idle = label == states[ST_STATE_BLOCKED] || label == states[ST_STATE_SUSPENDED];
+    bool is_idle = label == states[ST_RUN_BLOCKED] || label == states[ST_RUN_SUSPENDED];
     return is_idle ? WAITING_CATEGORY : writer->table.frames.items[label].kind;
 }
 

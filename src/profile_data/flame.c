@@ -49,7 +49,7 @@ static void spell(struct st_buffer *out, const struct st_shown_frame *frame)
 {
     st_put_printable(out, frame->name);
     st_put_char(out, '\t');
-    if (frame->state != ST_STATE_RUNNING) {
+    if (frame->state != ST_RUN_RUNNING) {
         st_put(out, st_run_state_names[frame->state]);
         return;
     }

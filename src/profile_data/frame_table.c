@@ -8,7 +8,7 @@ const char *const st_frame_kind_names[ST_FRAME_KINDS] = {"user", "library", "ker
  */
 static void spell(struct st_buffer *out, const struct st_shown_frame *frame)
 {
-    bool is_code = !frame->is_mark && !frame->is_command && frame->state == ST_STATE_RUNNING;
+    bool is_code = !frame->is_mark && !frame->is_command && frame->state == ST_RUN_RUNNING;
     st_put_decimal(out, !is_code            ? ST_FRAME_OF_NOBODY
                         : frame->is_kernel  ? ST_FRAME_OF_KERNEL
                         : frame->is_library ? ST_FRAME_OF_LIBRARY

@@ -27,7 +27,7 @@ static struct st_slice module_of(const struct st_profile *profile,
                                  const struct st_profile_location *location)
 {
     const char *path = location->mapping == ST_PROFILE_NONE
-                           ? location->result.module
+                           ? location->result->module
                            : profile->mappings.items[location->mapping].path;
     if (location->is_kernel && (!path || st_slice_starts(st_slice_of(path), "[kernel"))) {
         return st_slice_of("[kernel]");
@@ -40,7 +40,7 @@ static void find_namesakes(struct st_dict *namesakes, const struct st_profile *p
 {
     ST_CLEANUP(st_dict_free) struct st_dict starts = {0};
     ST_VEC_EACH (location, &profile->locations) {
-        const struct symtrail_result *result = &location->result;
+        const struct symtrail_result *result = location->result;
         const struct symtrail_frame *frame = &result->frame;
         while (frame->caller) {
             frame = frame->caller;
@@ -78,7 +78,37 @@ static bool contains(struct st_slice text, const char *part)
     return text.length && memmem(text.text, text.length, part, strlen(part));
 }
 
-static bool is_library(struct st_slice module, struct st_slice file)
+static bool is_shared_library(struct st_slice module)
+{
+    return st_slice_ends(module, ".so") || contains(module, ".so.") ||
+           st_slice_is(module, "[vdso]");
+}
+
+/* `_start` is the C library's too, though it is linked into the program. */
+static bool is_c_library(struct st_slice module, struct st_slice name)
+{
+    static const char *const names[] = {"libc.so",       "libc-2.",  "libpthread.so",
+                                        "libpthread-2.", "ld-musl-", "libc.musl-"};
+    bool found = st_slice_is(name, "_start");
+    for (size_t i = 0; !found && i < ST_COUNT(names); i++) {
+        found = st_slice_starts(module, names[i]);
+    }
+    return found;
+}
+
+/* For code without debug data, such as most of Rust's standard library. */
+static bool has_library_name(struct st_slice name)
+{
+    static const char *const paths[] = {"std::", "core::", "alloc::", "__rustc::"};
+    bool found = st_slice_ends(name, "@plt");
+    st_scan_literal(&name, "<");
+    for (size_t i = 0; !found && i < ST_COUNT(paths); i++) {
+        found = st_slice_starts(name, paths[i]);
+    }
+    return found;
+}
+
+static bool is_library(struct st_slice module, struct st_slice file, struct st_slice name)
 {
     static const char *const roots[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/", "/rustc/",
                                         "/rust/deps/"};
@@ -86,8 +116,7 @@ static bool is_library(struct st_slice module, struct st_slice file)
         "/include/c++/",   "/registry/src/", "/git/checkouts/", "/library/core/", "/library/std/",
         "/library/alloc/", "/pkg/mod/",      "/src/runtime/",   "/sysdeps/",      "/nptl/"};
 
-    bool found =
-        st_slice_ends(module, ".so") || contains(module, ".so.") || st_slice_is(module, "[vdso]");
+    bool found = is_shared_library(module) || (!file.length && has_library_name(name));
     for (size_t i = 0; !found && i < ST_COUNT(roots); i++) {
         found = st_slice_starts(file, roots[i]);
     }
@@ -100,15 +129,19 @@ static bool is_library(struct st_slice module, struct st_slice file)
 static void add_location(struct label_builder *builder, const struct st_profile_location *location,
                          struct st_slice module)
 {
-    const struct symtrail_result *result = &location->result;
+    const struct symtrail_result *result = location->result;
     for (const struct symtrail_frame *frame = &result->frame; frame; frame = frame->caller) {
         struct st_slice name = st_slice_of(st_frame_name(result, frame));
+        bool is_of_c = is_c_library(module, name);
         struct st_shown_frame shown = {
             .name = name.length ? name : stand_in(&builder->stand_in, module),
             .module = module,
             .file = frame->file,
             .line = frame->line,
-            .is_library = location->is_kernel || is_library(module, st_slice_of(frame->file)),
+            .is_library = location->is_kernel || is_of_c ||
+                          is_library(module, st_slice_of(frame->file), name),
+            .is_c_library = is_of_c,
+            .is_shared = is_shared_library(module),
             .is_mark = location->is_mark,
             .is_named = name.length > 0 && !st_is_stand_in(location),
             .has_namesake = builder->namesakes.count > 0 &&
@@ -159,7 +192,7 @@ static void add_states(struct label_builder *builder, const struct st_profile *p
             .name = stand_in(&builder->stand_in, st_slice_of(st_run_state_names[state])),
             .state = state,
         };
-        bool is_shown = state != ST_STATE_RUNNING && profile->total_by_state[state] > 0;
+        bool is_shown = state != ST_RUN_RUNNING && profile->total_by_state[state] > 0;
         builder->labels->states[state] = is_shown ? label_of(builder, &shown) : ST_PROFILE_NONE;
     }
 }

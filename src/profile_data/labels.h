@@ -20,6 +20,8 @@ struct st_shown_frame {
     enum st_run_state state; /* if it is not running, this is the frame that says so */
     bool is_command;         /* or a thread */
     bool is_library;         /* the kernel, a shared library, or a dependency's source */
+    bool is_shared;          /* of a shared library */
+    bool is_c_library;
     bool is_mark;
     bool is_named;
     bool has_namesake; /* another function of its module has this name, as static ones may */

@@ -61,6 +61,19 @@ static void put_frames(struct st_json *json, const struct st_frame_table *table)
     st_json_end_array(json);
 }
 
+static void put_lines(struct st_json *json, const struct st_profile *profile)
+{
+    st_json_array(json, "lines");
+    ST_VEC_EACH (line, &profile->lines) {
+        st_json_array(json, NULL);
+        st_json_number(json, NULL, line->location);
+        st_json_number(json, NULL, line->level);
+        st_json_string(json, NULL, line->text);
+        st_json_end_array(json);
+    }
+    st_json_end_array(json);
+}
+
 /* Two numbers a call: its location, and how far back its caller is. */
 static void put_calls(struct st_json *json, const struct st_profile *profile)
 {
@@ -117,6 +130,7 @@ bool st_profile_write_page(const struct st_profile *profile, int fd, struct st_e
     st_json_object(&json, NULL);
     put_head(&json, profile);
     put_frames(&json, &frames);
+    put_lines(&json, profile);
     put_calls(&json, profile);
     put_threads(&json, profile);
     put_stacks(&json, profile);

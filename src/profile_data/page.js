@@ -187,11 +187,13 @@ function drawFunctions(choices) {
 }
 
 function drawLines(choices) {
-  const isWanted = (row) => matches(row.fn.name, choices) || matches(row.place, choices);
-  const rows = sumLines(profile, sums.weighed, choices).filter(isWanted);
+  const all = sumLines(profile, sums.weighed, choices);
+  const hasSource = all.some((row) => row.source);
+  const textsOf = (row) => [row.place, row.fn.name, ...(hasSource ? [row.source] : [])];
+  const rows = all.filter((row) => textsOf(row).some((text) => matches(text, choices)));
   rows.sort((a, b) => b.self - a.self);
-  const headings = [["Self", "self"], ["Line"], ["Function"]];
-  drawTable(rows, headings, (row) => [[row.self], [row.place, row.fn.name]]);
+  const headings = [["Self", "self"], ["Line"], ["Function"], ...(hasSource ? [["Source"]] : [])];
+  drawTable(rows, headings, (row) => [[row.self], textsOf(row)]);
 }
 
 // A match inside a match counts once.

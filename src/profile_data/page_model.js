@@ -35,6 +35,10 @@ function loadProfile(data) {
     locations: data.locations.map((indexes) => indexes.map((index) => frames[index])),
     stacks: readStacks(data.stacks),
   };
+  for (const [location, level, text] of data.lines) {
+    const chain = profile.locations[location];
+    chain[chain.length - 1 - level].source = text;
+  }
   profile.functions = Array.from(functions.values());
   profile.hasTimes = profile.stacks.some((stack) => stack.samples.length > 0);
   for (const stack of profile.stacks) {
@@ -208,8 +212,9 @@ function sumLines(profile, weighed, switches) {
     if (frame && frame.file && frame.line) {
       const place = `${frame.file}:${frame.line}`;
       const key = `${place}\t${frame.fn.id}`;
-      const row = rows.get(key) || { fn: frame.fn, place, self: 0 };
+      const row = rows.get(key) || { fn: frame.fn, place, source: "", self: 0 };
       rows.set(key, row);
+      row.source = frame.source || row.source;
       row.self += weight;
     }
   }

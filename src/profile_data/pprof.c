@@ -128,7 +128,7 @@ static void put_sample(struct pprof_writer *writer, const struct st_profile_stac
     uint64_t time_ns = stack->count * profile->period_ns;
     st_put_varint(&writer->inner, stack->count);
     if (profile->period_ns) {
-        st_put_varint(&writer->inner, stack->state == ST_STATE_RUNNING ? time_ns : 0);
+        st_put_varint(&writer->inner, stack->state == ST_RUN_RUNNING ? time_ns : 0);
     }
     if (profile->period_ns && profile->is_wall) {
         st_put_varint(&writer->inner, time_ns);
@@ -153,7 +153,7 @@ static void put_line(struct pprof_writer *writer, const char *name,
 static void put_location(struct pprof_writer *writer, size_t index)
 {
     const struct st_profile_location *location = &writer->profile->locations.items[index];
-    const struct symtrail_result *result = &location->result;
+    const struct symtrail_result *result = location->result;
     st_put_number_field(&writer->message, LOCATION_ID, index + 1);
     st_put_number_field(&writer->message, LOCATION_ADDRESS, location->runtime_addr);
 

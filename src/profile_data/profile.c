@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+static const struct symtrail_result blank_result;
+
 static void begin_part(struct st_profile *profile)
 {
     st_arena_init(&profile->part_arena);
@@ -17,6 +19,7 @@ static void free_part(struct st_profile *profile)
     st_vec_free(&profile->stacks);
     st_vec_free(&profile->wakeups);
     st_vec_free(&profile->notes);
+    st_vec_free(&profile->lines);
     st_interner_free(&profile->thread_ids);
     st_interner_free(&profile->wakeup_ids);
     st_arena_free(&profile->part_arena);
@@ -38,6 +41,7 @@ void st_profile_free(struct st_profile *profile)
     st_vec_free(&profile->locations);
     st_interner_free(&profile->mapping_ids);
     st_interner_free(&profile->location_ids);
+    st_vec_free(&profile->keyed_locations);
     st_buffer_free(&profile->key);
     st_arena_free(&profile->arena);
 }
@@ -47,7 +51,7 @@ void st_profile_restart(struct st_profile *profile)
     free_part(profile);
     profile->thread_ids = profile->wakeup_ids = (struct st_interner){0};
     profile->call_slots = NULL;
-    profile->call_slot_count = 0;
+    profile->call_slot_count = profile->slotted_calls = 0;
     profile->total = profile->lost = profile->throttled = 0;
     memset(profile->total_by_state, 0, sizeof profile->total_by_state);
     profile->is_tallied = false;
@@ -97,17 +101,41 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
     return index;
 }
 
+struct symtrail_result *st_profile_new_result(struct st_profile *profile)
+{
+    return st_must(st_arena_new(&profile->arena, struct symtrail_result, 1));
+}
+
+struct symtrail_result *st_profile_result(struct st_profile *profile, size_t location)
+{
+    const struct symtrail_result **result = &profile->locations.items[location].result;
+    if (*result == &blank_result) {
+        *result = st_profile_new_result(profile);
+    }
+    return (struct symtrail_result *)*result;
+}
+
+uint32_t st_profile_add_distinct_location(struct st_profile *profile,
+                                          const struct st_profile_location *location)
+{
+    struct st_profile_location copy = *location;
+    copy.result = copy.result ? copy.result : &blank_result;
+    st_must(profile->locations.count < ST_PROFILE_NONE);
+    st_vec_add(&profile->locations, copy);
+    return (uint32_t)profile->locations.count - 1;
+}
+
 static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
                                 const struct st_profile_location *location)
 {
-    uint32_t index = intern(profile, &profile->location_ids, key);
-    if (index == profile->locations.count) {
-        st_vec_add(&profile->locations, *location);
+    uint32_t id = intern(profile, &profile->location_ids, key);
+    if (id == profile->keyed_locations.count) {
+        st_vec_add(&profile->keyed_locations, st_profile_add_distinct_location(profile, location));
     }
-    return index;
+    return profile->keyed_locations.items[id];
 }
 
-/* The keys of the four kinds of location differ in their size. */
+/* The keys of the three kinds of location differ in their size. */
 uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
                                  uint64_t runtime_addr, bool is_kernel)
 {
@@ -117,20 +145,13 @@ uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
     return add_location_as(profile, st_key_of(key), &location);
 }
 
-uint32_t st_profile_add_distinct_location(struct st_profile *profile,
-                                          const struct st_profile_location *location)
-{
-    uint32_t key = (uint32_t)profile->locations.count;
-    return add_location_as(profile, st_key_of(key), location);
-}
-
 uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason)
 {
     uint64_t key = (uintptr_t)reason;
     struct st_profile_location mark = {
         .mapping = ST_PROFILE_NONE, .is_mark = true, .reason = reason};
     uint32_t index = add_location_as(profile, st_key_of(key), &mark);
-    struct symtrail_result *result = &profile->locations.items[index].result;
+    struct symtrail_result *result = st_profile_result(profile, index);
     if (!result->symbol) {
         result->frame.function = result->symbol =
             st_profile_keep(profile, st_slice_of(ST_INCOMPLETE));
@@ -150,7 +171,7 @@ uint32_t st_profile_add_named_location(struct st_profile *profile, const char *f
     struct st_profile_location location = {.mapping = ST_PROFILE_NONE, .is_named = true};
     uint32_t index = add_location_as(profile, st_buffer_slice(&profile->key), &location);
     if (index == known) {
-        profile->locations.items[index].result.frame = (struct symtrail_frame){
+        st_profile_result(profile, index)->frame = (struct symtrail_frame){
             .function = st_profile_keep(profile, st_slice_of(function)),
             .file = st_profile_keep(profile, st_slice_of(file)),
             .line = line,

@@ -44,8 +44,11 @@ struct st_profile_location {
     bool is_named;                          /* from the start, so it needs no lookup */
     const struct st_profile_reason *reason; /* if not NULL, it stands for that of the result */
 
-    /* Zero until it is filled by a lookup, whose source must stay open until the output is done. */
-    struct symtrail_result result;
+    /*
+     * Never NULL in a profile, but blank until st_profile_result fills it. The source of a lookup
+     * must stay open until the output is done.
+     */
+    const struct symtrail_result *result;
 };
 
 /*
@@ -66,10 +69,10 @@ struct st_profile_thread {
 };
 
 enum st_run_state {
-    ST_STATE_RUNNING,
-    ST_STATE_RUNNABLE, /* it waits for a processor */
-    ST_STATE_BLOCKED,
-    ST_STATE_SUSPENDED, /* an async task, at an await */
+    ST_RUN_RUNNING,
+    ST_RUN_RUNNABLE, /* it waits for a processor */
+    ST_RUN_BLOCKED,
+    ST_RUN_SUSPENDED, /* an async task, at an await */
     ST_RUN_STATES,
 };
 
@@ -105,6 +108,13 @@ struct st_profile_wakeup {
     uint32_t waker_call;
 };
 
+/* The text of the line of one frame of a location. */
+struct st_profile_line {
+    uint32_t location;
+    uint32_t level; /* 0 for its innermost frame */
+    const char *text;
+};
+
 struct st_profile {
     /* Set these as you learn them. The strings must outlive the profile. */
     const char *title;    /* what was profiled, such as a command line; may be NULL */
@@ -117,7 +127,8 @@ struct st_profile {
     double sample_size;   /* the count of a typical sample: 1 unless you change it; 0 if exact */
     bool is_wall;         /* time off the processor is counted too */
     bool splits_threads;  /* the writers show each thread apart */
-    ST_VEC(const char *) labels; /* "KEY=VALUE", for those who store profiles */
+    ST_VEC(const char *) labels;          /* "KEY=VALUE", for those who store profiles */
+    ST_VEC(struct st_profile_line) lines; /* for the page */
 
     /* Add to these only with the functions below. */
     ST_VEC(struct st_profile_mapping) mappings;
@@ -140,10 +151,12 @@ struct st_profile {
     struct st_arena part_arena; /* for what st_profile_restart drops */
     struct st_interner mapping_ids;
     struct st_interner location_ids;
+    st_u32s keyed_locations; /* the index for each of those ids */
     struct st_interner thread_ids;
     struct st_interner wakeup_ids;
-    uint32_t *call_slots; /* a hash table of calls' indexes, which is a quarter of an st_map */
+    uint32_t *call_slots; /* a hash table of the calls that do not come right after their caller */
     size_t call_slot_count;
+    size_t slotted_calls;
     struct st_buffer key;
 };
 
@@ -158,7 +171,7 @@ uint32_t st_profile_add_mapping(struct st_profile *profile,
 uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
                                  uint64_t runtime_addr, bool is_kernel);
 
-/* The same for one that equals no other, as where an address has held other code before. */
+/* The same for one that equals no other. It shares the result, which may be NULL. */
 uint32_t st_profile_add_distinct_location(struct st_profile *profile,
                                           const struct st_profile_location *location);
 
@@ -168,6 +181,12 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
 /* A location with no address, such as an await. `file` may be NULL. Its strings are copied. */
 uint32_t st_profile_add_named_location(struct st_profile *profile, const char *function,
                                        const char *file, uint32_t line);
+
+/* Room for a result, which lasts as long as the profile. */
+struct symtrail_result *st_profile_new_result(struct st_profile *profile);
+
+/* The location's result, to be filled in. */
+struct symtrail_result *st_profile_result(struct st_profile *profile, size_t location);
 
 /* A copy that may stand in a location's result; NULL for NULL and for an empty string. */
 const char *st_profile_keep(struct st_profile *profile, struct st_slice text);
@@ -208,7 +227,7 @@ void st_profile_restart(struct st_profile *profile);
 /* Whether its name, such as "[libz.so+0x1a40]", only tells a function without a symbol apart. */
 ST_INLINE bool st_is_stand_in(const struct st_profile_location *location)
 {
-    const struct symtrail_result *result = &location->result;
+    const struct symtrail_result *result = location->result;
     return !location->is_named && !result->symbol && result->frame.function &&
            result->frame.function[0] == '[';
 }

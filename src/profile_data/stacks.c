@@ -10,7 +10,7 @@ const char *const st_run_state_names[ST_RUN_STATES] = {"running", "runnable", "b
 enum st_run_state st_run_state_named(struct st_slice name)
 {
     enum st_run_state state = ST_RUN_STATES - 1;
-    while (state != ST_STATE_RUNNING && !st_slice_is(name, st_run_state_names[state])) {
+    while (state != ST_RUN_RUNNING && !st_slice_is(name, st_run_state_names[state])) {
         state--;
     }
     return state;
@@ -35,8 +35,17 @@ static void grow_slots(struct st_profile *profile)
     profile->call_slot_count = st_max(2 * profile->call_slot_count, (size_t)FIRST_SLOT_COUNT);
     profile->call_slots = st_xnew_array(uint32_t, profile->call_slot_count);
     for (uint32_t call = 1; call < profile->calls.count; call++) {
-        *slot_of(profile, profile->calls.items[call]) = call;
+        if (profile->calls.items[call].caller + 1 != call) {
+            *slot_of(profile, profile->calls.items[call]) = call;
+        }
     }
+}
+
+static uint32_t append_call(struct st_profile *profile, struct st_profile_call call)
+{
+    st_must(profile->calls.count < UINT32_MAX - 1);
+    st_vec_add(&profile->calls, call);
+    return (uint32_t)profile->calls.count - 1;
 }
 
 uint32_t st_profile_add_call(struct st_profile *profile, uint32_t caller, uint32_t location)
@@ -44,21 +53,26 @@ uint32_t st_profile_add_call(struct st_profile *profile, uint32_t caller, uint32
     assert(!profile->is_tallied);
     assert(caller < profile->calls.count && location < profile->locations.count);
 
-    /* Calls are added outside in, so a callee often follows its caller, and needs no search. */
+    /*
+     * Calls are added outside in, so the new part of a stack is a run in which each follows its
+     * caller. Those are found by their place, and only the first of a run takes a slot.
+     */
+    struct st_profile_call call = {.location = location, .caller = caller};
+    if (caller + 1 == profile->calls.count) {
+        return append_call(profile, call);
+    }
     const struct st_profile_call *next = &profile->calls.items[caller + 1];
-    if (caller + 1 < profile->calls.count && next->caller == caller && next->location == location) {
+    if (next->caller == caller && next->location == location) {
         return caller + 1;
     }
 
-    if (profile->calls.count * 4 > profile->call_slot_count * 3) {
+    if (profile->slotted_calls * 2 >= profile->call_slot_count) {
         grow_slots(profile);
     }
-    struct st_profile_call call = {.location = location, .caller = caller};
     uint32_t *slot = slot_of(profile, call);
     if (*slot == 0) {
-        st_must(profile->calls.count < UINT32_MAX - 1);
-        *slot = (uint32_t)profile->calls.count;
-        st_vec_add(&profile->calls, call);
+        *slot = append_call(profile, call);
+        profile->slotted_calls++;
     }
     return *slot;
 }

@@ -49,7 +49,7 @@ static void spell_line(struct st_buffer *out, const struct st_shown_frame *frame
 
 static bool is_running(const struct st_profile_stack *stack)
 {
-    return stack->state == ST_STATE_RUNNING;
+    return stack->state == ST_RUN_RUNNING;
 }
 
 static uint64_t measure_of(const struct st_label_total *row, enum measure measure)

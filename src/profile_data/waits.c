@@ -21,8 +21,8 @@ static int compare_threads(const void *left, const void *right)
 {
     const struct thread_row *a = left;
     const struct thread_row *b = right;
-    uint64_t first = a->counts[ST_STATE_RUNNING] + a->counts[ST_STATE_RUNNABLE];
-    uint64_t second = b->counts[ST_STATE_RUNNING] + b->counts[ST_STATE_RUNNABLE];
+    uint64_t first = a->counts[ST_RUN_RUNNING] + a->counts[ST_RUN_RUNNABLE];
+    uint64_t second = b->counts[ST_RUN_RUNNING] + b->counts[ST_RUN_RUNNABLE];
     if (first == second) {
         first = a->total;
         second = b->total;
@@ -43,7 +43,7 @@ static void put_thread_row(struct st_buffer *out, const struct st_profile *profi
                            const struct thread_row *row)
 {
     if (profile->is_wall) {
-        for (enum st_run_state state = 0; state <= ST_STATE_BLOCKED; state++) {
+        for (enum st_run_state state = 0; state <= ST_RUN_BLOCKED; state++) {
             st_put_format(out, "%7.2f s", st_seconds_of(profile, row->counts[state]));
         }
     } else {
@@ -58,7 +58,7 @@ void st_put_thread_times(struct st_buffer *out, const struct st_profile *profile
 {
     ST_AUTO_FREE ST_VEC(struct thread_row) rows = {0};
     ST_VEC_EACH (stack, &profile->stacks) {
-        if (stack->state == ST_STATE_SUSPENDED || !profile->threads.items[stack->thread].tid) {
+        if (stack->state == ST_RUN_SUSPENDED || !profile->threads.items[stack->thread].tid) {
             continue;
         }
         if (rows.count == 0 || st_vec_last(&rows)->thread != stack->thread) {
@@ -86,18 +86,31 @@ void st_put_thread_times(struct st_buffer *out, const struct st_profile *profile
 /* A label is one of these letters, the function's name, a tab, and its file and line. */
 enum frame_owner {
     OF_USER = 'u',
-    OF_LIBRARY = 'l',
+    OF_LIBRARY = 'l', /* compiled into the program */
+    OF_SHARED = 's',
+    OF_INTERPRETER = 'i', /* between the frames of a script, and no call of theirs */
+    OF_C_LIBRARY = 'c',
     OF_KERNEL = 'k',
     OF_NOBODY = '-',
 };
 
+static enum frame_owner owner_of(const struct st_shown_frame *frame)
+{
+    if (frame->is_mark || frame->is_kernel) {
+        return frame->is_mark ? OF_NOBODY : OF_KERNEL;
+    }
+    if (st_slice_starts(frame->name, "_PyEval_")) {
+        return OF_INTERPRETER;
+    }
+    if (frame->is_c_library || frame->is_shared) {
+        return frame->is_c_library ? OF_C_LIBRARY : OF_SHARED;
+    }
+    return frame->is_library ? OF_LIBRARY : OF_USER;
+}
+
 static void spell(struct st_buffer *out, const struct st_shown_frame *frame)
 {
-    enum frame_owner owner = frame->is_mark      ? OF_NOBODY
-                             : frame->is_kernel  ? OF_KERNEL
-                             : frame->is_library ? OF_LIBRARY
-                                                 : OF_USER;
-    st_put_char(out, (char)owner);
+    st_put_char(out, (char)owner_of(frame));
     st_put_printable(out, frame->name);
     st_put_char(out, '\t');
     if (frame->file && frame->line) {
@@ -138,48 +151,81 @@ static void put_frame(struct wait_tally *tally, size_t index, bool with_line)
     st_put(&tally->text, with_line ? name + length + 1 : "");
 }
 
-/* The index of the innermost frame of that owner, or the length of the path. */
-static size_t find_frame(const struct wait_tally *tally, enum frame_owner owner)
+static enum frame_owner owner_at(const struct wait_tally *tally, size_t index)
 {
-    size_t index = 0;
-    while (index < tally->path.count &&
-           st_label_text(&tally->labels, tally->path.items[index]).text[0] != (char)owner) {
+    return index < tally->path.count
+               ? (enum frame_owner)st_label_text(&tally->labels, tally->path.items[index]).text[0]
+               : OF_NOBODY;
+}
+
+/* The first frame from `index` outwards that has another owner, or the length of the path. */
+static size_t skip_frames(const struct wait_tally *tally, size_t index, enum frame_owner owner)
+{
+    while (owner_at(tally, index) == owner) {
         index++;
     }
     return index;
 }
 
-/* "serve at main.rs:12, awaiting Mutex::lock". False if the stack has no .await of the user's. */
-static bool put_await(struct wait_tally *tally, uint32_t call)
+/*
+ * "serve at main.rs:12, awaiting Mutex::lock". A task with no .await of the user's goes by its own
+ * future, and by the innermost one.
+ */
+static void put_await(struct wait_tally *tally, uint32_t call)
 {
     st_labels_of_stack(&tally->labels, tally->profile, call, &tally->path);
+    size_t awaiter = tally->path.count - 1;
+    size_t awaited = 0;
     for (size_t index = 1; index + 1 < tally->path.count; index++) {
         const char *name = st_label_text(&tally->labels, tally->path.items[index]).text + 1;
         if (st_slice_starts(st_slice_of(name), ST_AWAIT_PREFIX)) {
-            put_frame(tally, index + 1, true);
-            st_put(&tally->text, ", awaiting ");
-            put_frame(tally, index - 1, false);
-            return true;
+            awaiter = index + 1;
+            awaited = index - 1;
+            break;
         }
     }
-    return false;
+
+    put_frame(tally, awaiter, true);
+    if (awaited < awaiter) {
+        st_put(&tally->text, ", awaiting ");
+        put_frame(tally, awaited, false);
+    }
 }
 
-/* "serve at main.c:12, in pthread_mutex_lock": the user's innermost frame, and what it called. */
+static void put_callee(struct wait_tally *tally, size_t index)
+{
+    st_put(&tally->text, ", in ");
+    put_frame(tally, index, false);
+}
+
+/*
+ * "serve at main.c:12, in PQexec, in poll": the user's innermost frame, and what it called. Another
+ * shared library may do anything, so its call of the C library follows. Where no frame is the
+ * user's, the one that made that call stands in.
+ */
 static void put_place(struct wait_tally *tally, uint32_t call)
 {
     st_labels_of_stack(&tally->labels, tally->profile, call, &tally->path);
-    size_t own = find_frame(tally, OF_USER);
-    size_t library = find_frame(tally, OF_LIBRARY);
-    if (own == tally->path.count) {
-        put_frame(tally, library < tally->path.count ? library : 0, false);
+    size_t innermost = skip_frames(tally, 0, OF_KERNEL);
+    size_t caller = skip_frames(tally, innermost, OF_C_LIBRARY);
+    if (owner_at(tally, caller) == OF_NOBODY) {
+        put_frame(tally, innermost < caller ? innermost : 0, false);
         return;
     }
 
+    size_t own = caller;
+    while (own < tally->path.count && owner_at(tally, own) != OF_USER) {
+        own++;
+    }
+    own = own < tally->path.count ? own : caller;
     put_frame(tally, own, true);
-    if (library < own) {
-        st_put(&tally->text, ", in ");
-        put_frame(tally, own - 1, false);
+
+    enum frame_owner callee = own > caller ? owner_at(tally, own - 1) : OF_NOBODY;
+    if (callee != OF_NOBODY && callee != OF_INTERPRETER) {
+        put_callee(tally, own - 1);
+    }
+    if (innermost < caller && callee != OF_LIBRARY) {
+        put_callee(tally, caller - 1);
     }
 }
 
@@ -206,13 +252,15 @@ static uint32_t add_to_row(struct wait_tally *tally, struct wait_table *table, u
 
 static uint32_t add_wait(struct wait_tally *tally, struct st_profile_stack stack)
 {
-    if (stack.state == ST_STATE_RUNNABLE) {
-        st_put(&tally->text, "for a processor");
-    } else if (stack.state == ST_STATE_SUSPENDED && put_await(tally, stack.call)) {
+    const struct st_profile_thread *thread = &tally->profile->threads.items[stack.thread];
+    if (stack.state == ST_RUN_RUNNABLE) {
+        bool is_task = thread->pid && !thread->tid;
+        st_put(&tally->text, is_task ? "for a thread (async tasks)" : "for a processor");
+    } else if (stack.state == ST_RUN_SUSPENDED) {
+        put_await(tally, stack.call);
         st_put(&tally->text, " (async tasks)");
     } else {
         put_place(tally, stack.call);
-        st_put(&tally->text, stack.state == ST_STATE_SUSPENDED ? " (async tasks)" : "");
     }
     return add_to_row(tally, &tally->waits, stack.thread, stack.count);
 }
@@ -220,7 +268,7 @@ static uint32_t add_wait(struct wait_tally *tally, struct st_profile_stack stack
 /* Threads of one name are one waker, since a pool's threads take turns with a lock. */
 static void add_waker(struct wait_tally *tally, const struct st_profile_wakeup *wakeup)
 {
-    struct st_profile_stack waiter = {.call = wakeup->waiter.call, .state = ST_STATE_BLOCKED};
+    struct st_profile_stack waiter = {.call = wakeup->waiter.call, .state = ST_RUN_BLOCKED};
     uint32_t wait = add_wait(tally, waiter);
 
     const char *name = tally->profile->threads.items[wakeup->waker_thread].name;
@@ -275,7 +323,7 @@ void st_put_longest_waits(struct st_buffer *out, const struct st_profile *profil
     struct wait_tally tally = {.profile = profile};
     st_labels_build(&tally.labels, profile, spell);
     ST_VEC_EACH (stack, &profile->stacks) {
-        if (stack->state != ST_STATE_RUNNING && stack->count > 0) {
+        if (stack->state != ST_RUN_RUNNING && stack->count > 0) {
             add_wait(&tally, *stack);
         }
     }

@@ -66,7 +66,7 @@ void st_put_profile_totals(struct st_buffer *out, const struct st_profile *profi
         st_put_format(out, " in %.2f s", (double)profile->duration_ns / ST_NS_PER_SECOND);
     }
     for (enum st_run_state state = 0; profile->period_ns && state < ST_RUN_STATES; state++) {
-        if (state == ST_STATE_RUNNING || profile->total_by_state[state]) {
+        if (state == ST_RUN_RUNNING || profile->total_by_state[state]) {
             st_put_format(out, ", %.2f s %s",
                           st_seconds_of(profile, profile->total_by_state[state]),
                           profile->is_wall ? st_run_state_names[state] : "of processor time");
@@ -102,7 +102,7 @@ void st_put_profile_heading(struct st_buffer *out, const struct st_profile *prof
 struct symtrail_result st_location_result(const struct st_profile *profile,
                                           const struct st_profile_location *location)
 {
-    struct symtrail_result result = location->result;
+    struct symtrail_result result = *location->result;
     if (!result.module && location->mapping != ST_PROFILE_NONE) {
         result.module = profile->mappings.items[location->mapping].path;
         result.build_id = profile->mappings.items[location->mapping].build_id;

@@ -70,7 +70,7 @@ static void read_location(void)
     uint64_t address = read_number();
     uint32_t index = st_profile_add_location(&profile, mapping, address, read_number());
 
-    struct symtrail_frame *frame = &profile.locations.items[index].result.frame;
+    struct symtrail_frame *frame = &st_profile_result(&profile, index)->frame;
     for (uint64_t left = read_number(); left > 0; left--) {
         frame->function = read_text();
         frame->file = read_text();

@@ -72,6 +72,7 @@ static const struct st_option flags[] = {
     {"costs", 0, NULL, "tell the bytes, time and memory that a sample has taken",
      ST_SWITCH(wants_costs)},
     {ST_GROUP(outputs, st_profile_output_options)},
+    {ST_GROUP(outputs.source_flags, st_source_options)},
     {ST_COMMON(st_symbolizer_options)},
     {0},
 };

@@ -9,6 +9,7 @@
 #include "cli/shared/common.h"
 #include "io/overwrite.h"
 #include "profile_data/difference.h"
+#include "tools/profile/hot_lines.h"
 
 #define MOST_LABELS 64
 
@@ -131,13 +132,18 @@ bool st_profile_outputs_open(struct st_cli *cli, struct st_profile_outputs *outp
     outputs->cli = cli;
     outputs->count = st_max(outputs->paths.count, (size_t)1);
     bool ok = check_flags(outputs);
+    bool has_page = false;
     for (size_t i = 0; ok && i < outputs->count; i++) {
         ok = choose_format(outputs, i) && check_path(outputs, i, input) &&
              st_output_open(&outputs->files[i], path_of(outputs, i), &cli->err);
         if (ok && outputs->formats[i] == ST_PROFILE_PPROF && isatty(outputs->files[i].fd)) {
             return st_cli_usage(cli, "pprof is binary; name a file with -o");
         }
+        has_page |= outputs->formats[i] == ST_PROFILE_HTML;
     }
+
+    outputs->sources = st_cli_sources(cli, &outputs->source_flags);
+    outputs->sources.is_off |= !has_page;
     if (ok && outputs->base_path) {
         outputs->base = st_profile_input_read(cli->symbolizer, outputs->base_path, true, &cli->err);
         return outputs->base != NULL;
@@ -231,6 +237,9 @@ bool st_profile_outputs_write(struct st_profile_outputs *outputs, struct st_prof
     profile->splits_threads = outputs->splits_threads;
     ST_VEC_EACH (label, &outputs->labels) {
         set_label(profile, *label);
+    }
+    if (!outputs->sources.is_off) {
+        st_add_hot_lines(profile, outputs->cli->symbolizer, &outputs->sources);
     }
     if (!outputs->base) {
         return write_all(outputs, profile, err);

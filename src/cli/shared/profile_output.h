@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/shared/sources.h"
 #include "profile_data/formats.h"
 #include "tools/profile/input/input.h"
 
@@ -13,6 +14,7 @@ struct st_profile_outputs {
     /* The flags. */
     struct st_option_list paths;
     struct st_option_list labels;
+    struct st_source_flags source_flags;
     const char *base_path;
     uint64_t rotation_ns;
     bool has_format;
@@ -25,6 +27,7 @@ struct st_profile_outputs {
     enum st_profile_format formats[ST_MOST_PROFILE_OUTPUTS];
     struct st_output files[ST_MOST_PROFILE_OUTPUTS]; /* with rotation, they are never finished */
     struct st_profile_input *base;
+    struct st_source_options sources; /* off unless a page is written */
 };
 
 extern const struct st_option st_profile_output_options[];

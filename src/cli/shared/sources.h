@@ -1,8 +1,8 @@
-/* The flags that say which source text a crash report shows. */
+/* The flags that say which source text a crash report or a profile's page shows. */
 #pragma once
 
 #include "cli/command.h"
-#include "tools/crash/output/source_lines.h"
+#include "print/source_lines.h"
 
 struct st_source_flags {
     struct st_option_list paths;

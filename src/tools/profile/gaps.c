@@ -183,11 +183,11 @@ static void note_replaced_code(const struct st_recorder *recorder)
 static bool lacks_file(const struct st_segment *segment, const struct st_profile_location *location)
 {
     const struct st_mapped_file *mapped = segment ? segment->vma.file : NULL;
-    if (!mapped || location->result.symbol || location->reason) {
+    if (!mapped || location->result->symbol || location->reason) {
         return false;
     }
     return mapped->reason ? !st_slice_starts(mapped->mapping.path, "/memfd:")
-                          : location->result.reason == SYMTRAIL_FILE_CHANGED;
+                          : location->result->reason == SYMTRAIL_FILE_CHANGED;
 }
 
 static void note_files(const struct st_recorder *recorder)

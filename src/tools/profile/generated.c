@@ -404,7 +404,8 @@ static bool name_by_dump(struct st_generators *generators, const struct st_code_
     if (answer.is_uncertain) {
         location->reason = &uncertain;
     } else if (answer.line != ST_NO_JIT_LINE) {
-        location->result = st_jit_dump_result(dump, answer.line, version->runtime_addr);
+        *st_profile_result(generators->profile, version->location) =
+            st_jit_dump_result(dump, answer.line, version->runtime_addr);
     }
     return answer.is_uncertain || answer.line != ST_NO_JIT_LINE;
 }
@@ -439,7 +440,7 @@ void st_generators_name(struct st_generators *generators)
         if (version->is_uncertain) {
             location->reason = history->lines.count > 0 ? &uncertain : NULL;
         } else if (version->line != ST_NO_JIT_LINE) {
-            location->result = st_perf_map_result(
+            *st_profile_result(generators->profile, version->location) = st_perf_map_result(
                 &history->map, &history->lines.items[version->line].range, version->runtime_addr);
         }
     }

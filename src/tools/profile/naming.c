@@ -79,9 +79,8 @@ static void look_up(struct st_namer *namer, bool in_kernel, struct st_lookup_bat
         st_xnew_array(struct symtrail_result, batch.count);
     st_must(st_batch_look_up(&batch, results) != -ENOMEM);
     for (size_t i = namer->named, next = 0; i < namer->profile->locations.count; i++) {
-        struct st_profile_location *location = &namer->profile->locations.items[i];
-        if (is_on(location, in_kernel)) {
-            location->result = results[next++];
+        if (is_on(&namer->profile->locations.items[i], in_kernel)) {
+            *st_profile_result(namer->profile, i) = results[next++];
         }
     }
 }
@@ -126,9 +125,9 @@ static void name_locations(struct st_namer *namer)
 
     look_up(namer, false, st_batch_of_queries(namer->symbolizer, queries.items, queries.count));
     for (size_t i = namer->named, next = 0; next < queries.count; i++) {
-        struct st_profile_location *location = &namer->profile->locations.items[i];
-        if (is_on(location, false)) {
-            name_by_unwind_entry(namer->profile, &location->result, &queries.items[next++]);
+        if (is_on(&namer->profile->locations.items[i], false)) {
+            name_by_unwind_entry(namer->profile, st_profile_result(namer->profile, i),
+                                 &queries.items[next++]);
         }
     }
     if (kernel_addrs.count > 0 && kernel_source(namer)) {

@@ -50,13 +50,25 @@ void st_recorder_restart(struct st_recorder *recorder, uint64_t start_ns)
     }
 }
 
+size_t st_recorder_location_bytes(const struct st_recorder *recorder)
+{
+    size_t entries = recorder->kernel_locations.allocated;
+    ST_VEC_EACH (segment, &recorder->segments.used) {
+        entries += (*segment)->locations.allocated;
+    }
+    return recorder->profile->locations.count * sizeof(struct st_profile_location) +
+           entries * sizeof(struct st_map_entry);
+}
+
 /* The profile finds a location by hashing its bytes, which is too slow for each frame. */
 static uint32_t known_location(struct st_profile *profile, struct st_map *known, uint32_t mapping,
                                uint64_t address)
 {
     uint64_t number = st_map_get(known, address);
     if (ST_UNLIKELY(!number)) {
-        number = st_profile_add_location(profile, mapping, address, mapping == ST_PROFILE_NONE) + 1;
+        struct st_profile_location location = {
+            .runtime_addr = address, .mapping = mapping, .is_kernel = mapping == ST_PROFILE_NONE};
+        number = st_profile_add_distinct_location(profile, &location) + 1;
         st_must(st_map_put(known, address, number));
     }
     return (uint32_t)number - 1;
@@ -253,7 +265,7 @@ static void take_tick(struct recording *self)
 {
     self->stack.count = weight_of(self->sample);
     find_stack(self);
-    add_count(self, ST_STATE_RUNNING, self->stack.count, self->sample->time_ns);
+    add_count(self, ST_RUN_RUNNING, self->stack.count, self->sample->time_ns);
 }
 
 static uint64_t count_between(const struct recording *self, uint64_t from_ns, uint64_t to_ns)
@@ -278,12 +290,12 @@ static void take_wait(struct recording *self)
     find_stack(self);
 
     uint64_t woken_ns = sample->woken_ns ? st_min(st_max(sample->woken_ns, from_ns), to_ns) : to_ns;
-    add_count(self, ST_STATE_BLOCKED, count_between(self, from_ns, woken_ns), from_ns);
+    add_count(self, ST_RUN_BLOCKED, count_between(self, from_ns, woken_ns), from_ns);
     if (self->stack.count && sample->woken_ns && sample->woken_ns == record->woken_ns) {
         struct st_profile_wakeup wakeup = {self->stack, record->waker_thread, record->waker_call};
         st_profile_add_wakeup(recorder->profile, &wakeup);
     }
-    add_count(self, ST_STATE_RUNNABLE, count_between(self, woken_ns, to_ns), woken_ns);
+    add_count(self, ST_RUN_RUNNABLE, count_between(self, woken_ns, to_ns), woken_ns);
 }
 
 /* The wait that it has ended comes next, once the woken thread has a processor. */

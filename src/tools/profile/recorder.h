@@ -38,3 +38,6 @@ struct st_listener st_recorder_listener(struct st_recorder *recorder);
 
 /* Begins the profile's next part. */
 void st_recorder_restart(struct st_recorder *recorder, uint64_t start_ns);
+
+/* The memory of the locations and of the tables that find them, without their names. */
+size_t st_recorder_location_bytes(const struct st_recorder *recorder);

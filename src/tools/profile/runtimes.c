@@ -32,8 +32,8 @@ static const struct compiler {
 /* The interpreters are known by symbols that stripped builds keep. */
 static uint8_t traits_of(const struct st_profile_location *location)
 {
-    struct st_slice name = st_slice_of(location->result.symbol);
-    if (location->result.reason == SYMTRAIL_JIT) {
+    struct st_slice name = st_slice_of(location->result->symbol);
+    if (location->result->reason == SYMTRAIL_JIT) {
         return st_slice_starts(name, "py::") ? PYTHON_NAME : NODE_NAME;
     }
     if (st_slice_starts(name, "_PyEval_EvalFrame") || st_slice_is(name, "PyEval_EvalFrameEx")) {
@@ -53,7 +53,7 @@ static void count_by_traits(const struct st_recorder *recorder, uint64_t counts[
     }
     ST_VEC_EACH (version, &recorder->generators.versions) {
         const struct st_profile_location *location = &profile->locations.items[version->location];
-        if (!location->reason && !location->result.symbol) {
+        if (!location->reason && !location->result->symbol) {
             of_location[version->location] = UNNAMED_GENERATED;
             counts[UNNAMED_GENERATED] += profile->samples.count == 0 ? version->self : 0;
         }

@@ -22,11 +22,11 @@ struct st_segment {
 
 struct st_segments {
     struct st_map by_mapping; /* from an index of the profile's to a struct st_segment */
+    ST_VEC(struct st_segment *) used;
 
     /* The rest is private. */
     struct st_profile *profile;
     const struct st_replay *replay;
-    ST_VEC(struct st_segment *) used;
     struct st_file_set files;
     struct st_dict by_key;
     struct st_file *opened; /* for the mapped file that is being settled; without one, `problem` */

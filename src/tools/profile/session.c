@@ -230,7 +230,7 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
     take_events(session, st_sampler_finish);
     session->costs.samples = session->recorder.heard;
     session->costs.bytes = st_sampler_bytes(&session->sampler);
-    session->costs.memory += session->profile.locations.count * sizeof(struct st_profile_location);
+    session->costs.memory += st_recorder_location_bytes(&session->recorder);
 
     struct st_inferior *command = st_subjects_command(&session->subjects);
     if (command && outcome != ENDS_WITH_SUBJECTS) {

@@ -42,12 +42,12 @@ static void put_text(struct st_buffer *out, const struct st_profile *profile,
                   sample->time_ns % ST_NS_PER_SECOND / 1000);
     st_put_printable(out, st_slice_of(sample->command));
     st_put_format(out, " pid %u tid %u", sample->pid, sample->tid);
-    if (sample->state == ST_STATE_RUNNING) {
+    if (sample->state == ST_RUN_RUNNING) {
         st_put_format(out, " cpu %u", sample->cpu);
     } else {
         st_put_format(out, " %s", st_run_state_names[sample->state]);
     }
-    if (sample->state != ST_STATE_RUNNING || sample->count > 1) {
+    if (sample->state != ST_RUN_RUNNING || sample->count > 1) {
         st_put_format(out, " count %" PRIu64, sample->count);
     }
     st_put_char(out, '\n');
@@ -82,7 +82,7 @@ static void put_json(struct st_buffer *out, const struct st_profile *profile,
     st_json_string(&json, "command", sample->command);
     st_json_number(&json, "pid", sample->pid);
     st_json_number(&json, "tid", sample->tid);
-    if (sample->state == ST_STATE_RUNNING) {
+    if (sample->state == ST_RUN_RUNNING) {
         st_json_number(&json, "cpu", sample->cpu);
     }
     st_json_string(&json, "state", st_run_state_names[sample->state]);

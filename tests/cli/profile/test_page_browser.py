@@ -1,10 +1,13 @@
 """The profile's page, and the flame graph of a difference, in a real browser."""
 
+import shutil
+
 import pytest
 
 from support.browser import chromium
 from support.profiles import example, timed_example
-from support.tools import symtrail
+from support.profiling import need_backend
+from support.tools import PROGRAMS, need, run, symtrail
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +19,9 @@ def browser():
 
 
 class Page:
-    def __init__(self, browser, folder):
+    def __init__(self, browser, folder, profile=None):
         self.browser = browser
-        (folder / "wall.json").write_text(timed_example())
+        (folder / "wall.json").write_text(profile or timed_example())
         symtrail("profile", "-i", folder / "wall.json", "-o", folder / "wall.html")
         browser.get((folder / "wall.html").as_uri())
 
@@ -95,6 +98,28 @@ def test_tables_and_search(page):
     assert page.rows() == [["20.0%", "4.00 s", "mix.h:3", "mix"]]
     page.find("#search").send_keys("ssing")
     assert page.find("main").text == "Nothing to list."
+
+
+def test_lines_have_their_text_while_the_source_is_the_compiled_one(browser, tmp_path):
+    need_backend("perf")
+    source = shutil.copy(PROGRAMS / "profiled.c", tmp_path)
+    run(need("gcc"), "-g", "-O2", "-pthread", source, "-o", tmp_path / "app")
+    live = tmp_path / "live.html"
+    done = symtrail("profile", "-o", live, "-o-", "--format=json", tmp_path / "app", "execed", 100)
+    assert "sink += i;" in live.read_text()
+
+    page = Page(browser, tmp_path, done.stdout)
+    page.find("#show-lines").click()
+    lines = (PROGRAMS / "profiled.c").read_text().splitlines()
+    own = [row[2:] for row in page.rows() if "profiled.c:" in row[2]]
+    assert "sink += i;" in [text for _, _, text in own]
+    for place, _, text in own:
+        assert text == lines[int(place.rpartition(":")[2]) - 1].strip()
+
+    again = ["profile", "-i", tmp_path / "wall.json", "--format=html"]
+    assert '"lines":[]' in symtrail(*again, "--no-source").stdout
+    (tmp_path / "profiled.c").write_text("\n".join(["", "", "", *lines]))
+    assert '"lines":[]' in symtrail(*again).stdout
 
 
 def test_a_thread_and_a_range_of_time(page):

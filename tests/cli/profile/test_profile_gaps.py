@@ -193,6 +193,24 @@ def test_ticks_that_come_too_fast_are_accounted_for(backend, bare):
     assert (stacks.total() + lost) / flags[-1] + skipped > 0.08
 
 
+def test_skipped_ticks_are_counted_as_throttled(backend, bare):
+    """A hypervisor's pause counts too, so one run may be above the program's own account."""
+    fastest = min(int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()), 100000)
+    flags = [backend, "--unwind=fp", "--no-symbolize", "--format=json", "-F", fastest]
+    for _ in range(5):
+        text = run(SYMTRAIL, "profile", *flags, bare, "execed", 100).stdout
+        head = json.loads(text.partition("\n")[0])
+        ticks = head["total"] + head["lost"] + head["throttled"]
+        if ticks / fastest == pytest.approx(0.1, rel=0.2):
+            return
+    pytest.fail(str(head))
+
+
+def test_nothing_is_throttled_at_the_default_frequency(backend, bare):
+    text = run(SYMTRAIL, "profile", backend, "--format=json", bare, "execed", 30).stdout
+    assert json.loads(text.partition("\n")[0])["throttled"] == 0
+
+
 def test_a_steady_program_hides_no_time(backend, bare):
     need_capabilities(CAP_SYS_ADMIN)
     assert "no samples" not in folded(backend, bare, "execed", 100)[1]

@@ -108,6 +108,53 @@ def test_the_summary_ranks_threads_and_waits(stored):
     assert re.search(r"69\.2% +69\.2%  memcpy", parts[4])
 
 
+START = ["app _start", "libc.so.6 __libc_start_main"]
+POLL = ["libc.so.6 poll", "libc.so.6 __syscall_cancel"]
+PYTHON = ["libpython3.so _PyEval_EvalFrameDefault", "libpython3.so time_sleep"]
+
+
+def summary_of_wait(stored, frames, state="blocked", tid=7):
+    """Each frame, outermost first, is a file and a function."""
+    records = [{"type": "profile", "unit": "samples", "wall": True, "period_ns": 10**9}]
+    for number, (module, name) in enumerate(each.split() for each in frames):
+        named = {"module": module, "frames": [{"function": name}]}
+        records.append({"type": "location", "id": number, **named})
+    ids = list(range(len(frames)))[::-1]
+    wait = {"count": 1, "state": state, "pid": 7, "tid": tid, "locations": ids}
+    records.append({"type": "stack", **wait})
+    return text(symtrail("profile", "-i", stored("\n".join(map(json.dumps, records)))))
+
+
+@pytest.mark.parametrize(
+    "frames, place",
+    [
+        ([*START, "app main", *POLL], "main, in poll"),
+        ([*START, "app load", "libpq.so.5 PQexec", *POLL], "load, in PQexec, in poll"),
+        ([*START, *PYTHON, *POLL], "time_sleep, in poll"),
+        ([*START, *PYTHON, "[generated] py::nap", *PYTHON, *POLL], "py::nap, in poll"),
+        ([*START, "app nap", "app std::thread::sleep", *POLL], "nap, in std::thread::sleep"),
+        ([*START, "app main"], "main"),
+        (["libc.so.6 clone3", "libc.so.6 start_thread", "libc.so.6 sigwait"], "sigwait"),
+    ],
+)
+def test_a_wait_goes_by_the_call_that_blocked(stored, frames, place):
+    assert (
+        re.search(r"Longest waits\n +1.00 s +1  (.*)", summary_of_wait(stored, frames))[1] == place
+    )
+
+
+def test_start_code_and_the_standard_library_are_not_the_users(stored):
+    frames = [*START, "app my::std::run", "app <alloc::vec::Vec<u8>>::reserve", "app memcpy@plt"]
+    own = summary_of_wait(stored, frames).split("Your functions")[1].split("\n\n")[0]
+    assert re.findall(r"%  (\S+)  in app", own) == ["my::std::run"]
+
+
+def test_waits_of_a_task_with_no_await_of_the_users(stored):
+    frames = ["app serve", "app read_frame", "app ReadBuf"]
+    assert "  serve, awaiting ReadBuf (async" in summary_of_wait(stored, frames, "suspended", 0)
+    assert "  for a thread (async" in summary_of_wait(stored, frames, "runnable", 0)
+
+
 def test_the_firefox_profilers_tables(stored):
     done = symtrail("profile", "-i", stored(timed_example()), "--format", "firefox")
     thread = json.loads(done.stdout)["threads"][0]

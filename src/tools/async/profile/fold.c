@@ -90,7 +90,7 @@ static struct st_logical_frame frame_of(const struct symtrail_frame *source, con
 static void expand(struct st_stack_folder *folder, uint32_t number)
 {
     const struct st_profile_location *location = &folder->from->locations.items[number];
-    const struct symtrail_result *result = &location->result;
+    const struct symtrail_result *result = location->result;
     bool is_rust = false;
     size_t count = 0;
     for (const struct symtrail_frame *at = &result->frame; at; at = at->caller, count++) {
@@ -166,7 +166,7 @@ static uint32_t add_plain_call(struct st_stack_folder *folder, uint32_t caller,
     if (!frame->copy && frame->is_whole) {
         frame->copy = st_profile_add_distinct_location(folder->to, location) + 1;
     } else if (!frame->copy) {
-        const char *name = frame->source->function ?: location->result.symbol ?: "[unknown]";
+        const char *name = frame->source->function ?: location->result->symbol ?: "[unknown]";
         frame->copy = st_profile_add_named_location(folder->to, name, frame->source->file,
                                                     frame->source->line) +
                       1;

@@ -1,9 +1,11 @@
 #include "tools/async/profile/profiler.h"
 
+#include "base/clock.h"
 #include "tools/async/profile/fold.h"
 #include "tools/async/profile/suspended.h"
 
 #define NS_PER_US 1000
+#define NOTABLE_PERCENT 5
 
 struct watched_process {
     uint32_t pid;
@@ -101,12 +103,23 @@ static void add_suspended(struct st_profile *profile, const struct st_await_samp
             .count = *carried / profile->period_ns,
             .call = calls[sample->link],
             .thread = thread,
-            .state = sample->is_woken ? ST_STATE_RUNNABLE : ST_STATE_SUSPENDED,
+            .state = sample->is_woken ? ST_RUN_RUNNABLE : ST_RUN_SUSPENDED,
         };
         *carried %= profile->period_ns;
         if (stack.count > 0 && time_ns < profile->duration_ns) {
             st_profile_add_sample(profile, stack, time_ns);
         }
+    }
+}
+
+static void note_late_start(struct st_profile *profile, uint32_t pid, uint64_t first_ns)
+{
+    uint64_t late_ns = st_min(first_ns - st_min(profile->start_ns, first_ns), profile->duration_ns);
+    if (late_ns > profile->duration_ns / 100 * NOTABLE_PERCENT) {
+        st_profile_add_note(profile,
+                            "the suspended tasks of process %u are missing from the first %.2f s, "
+                            "until its debug data was read; a longer profile has truer shares",
+                            pid, (double)late_ns / ST_NS_PER_SECOND);
     }
 }
 
@@ -121,6 +134,7 @@ static void add_processes(struct st_async_profiler *profiler, const struct st_pr
             st_profile_add_note(to, "the suspended tasks of process %u are missing: %s",
                                 process->pid, found.problem);
         }
+        note_late_start(to, process->pid, found.first_ns);
         add_suspended(to, &found, add_thread_for_suspended(from, to, process->pid));
     }
     st_vec_free(&found.links);
@@ -147,7 +161,7 @@ static bool fold_stack(const struct st_async_profiler *profiler, struct st_stack
     stack->call = folded.call;
     stack->thread = folded.kind == ST_STACK_PLAIN ? st_profile_add_thread(folder->to, thread)
                                                   : add_task_thread(folder->to, *thread);
-    return folded.kind != ST_STACK_EXECUTOR || stack->state != ST_STATE_BLOCKED ||
+    return folded.kind != ST_STACK_EXECUTOR || stack->state != ST_RUN_BLOCKED ||
            !is_read(profiler, thread->pid);
 }
 

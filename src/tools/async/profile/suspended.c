@@ -196,6 +196,9 @@ static bool add_tree(struct st_await_sampler *sampler, const struct st_async_tre
     }
 
     pthread_mutex_lock(&sampler->lock);
+    if (!sampler->has_read) {
+        sampler->found.first_ns = st_clock_ns(CLOCK_REALTIME);
+    }
     sampler->has_read = true;
     sampler->found.problem = NULL;
     st_must(st_map_reset(&sampler->sample_numbers, 0));
@@ -383,6 +386,7 @@ void st_await_sampler_take(struct st_await_sampler *sampler, struct st_await_sam
     out->links.count = out->samples.count = 0;
     st_must(st_vec_append(&out->links, found->links.items, found->links.count));
     st_must(st_vec_append(&out->samples, found->samples.items, found->samples.count));
+    out->first_ns = found->first_ns;
     out->problem = found->problem;
     found->samples.count = 0;
     pthread_mutex_unlock(&sampler->lock);

@@ -23,6 +23,7 @@ struct st_await_sample {
 struct st_await_samples {
     ST_VEC(struct st_await_link) links;
     ST_VEC(struct st_await_sample) samples;
+    uint64_t first_ns;   /* since 1970: the time before it has no samples */
     const char *problem; /* why the process has never been read; NULL if it has */
 };
 

@@ -1,8 +1,8 @@
 /* The lines of a log that wait for their frames to be resolved, and how they are then shown. */
 #pragma once
 
+#include "print/source_lines.h"
 #include "tools/crash/formats/format.h"
-#include "tools/crash/output/source_lines.h"
 
 /* It begins as zeros, and all of it is private. */
 struct st_pending_lines {

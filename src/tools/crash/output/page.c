@@ -221,7 +221,8 @@ static void put_death(struct record_writer *writer, const struct st_crash_thread
 
     ST_CLEANUP(st_buffer_free) struct st_buffer source = {0};
     if (part->function->file && part->function->line &&
-        st_put_source_line(&source, writer->sources, part->frame, part->function)) {
+        st_put_source_line(&source, writer->sources, part->frame->module,
+                           part->frame->result.elf_address, part->function)) {
         st_json_take(json, "source", &source);
     }
     st_json_end_object(json);

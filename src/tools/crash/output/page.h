@@ -8,8 +8,9 @@
  */
 #pragma once
 
+#include "print/source_lines.h"
+#include "tools/crash/model.h"
 #include "tools/crash/output/hints.h"
-#include "tools/crash/output/source_lines.h"
 
 /* The values that the page has so far. It begins as zeros, and all of it is private. */
 struct st_page_values {

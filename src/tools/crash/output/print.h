@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "tools/crash/output/source_lines.h"
+#include "print/source_lines.h"
+#include "tools/crash/model.h"
 
 enum st_crash_style {
     ST_CRASH_TEXT,

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "io/ordered_output.h"
+#include "print/source_lines.h"
 #include "tools/crash/group/groups.h"
+#include "tools/crash/model.h"
 #include "tools/crash/output/hints.h"
 #include "tools/crash/output/page.h"
 #include "tools/crash/output/print.h"
-#include "tools/crash/output/source_lines.h"
 
 /* What the inputs share. */
 struct st_report {

@@ -19,13 +19,7 @@ void st_put_log_text(struct st_buffer *out, struct st_slice text)
         st_put_bytes(out, text.text, plain);
         st_scan_drop(&text, plain);
     }
-
-    while (text.length > 0) {
-        size_t before = text.length;
-        struct st_slice part = st_scan_until(&text, '\t');
-        st_put_without_controls(out, part);
-        st_put_bytes(out, "\t", part.length < before);
-    }
+    st_put_with_tabs(out, text);
 }
 
 /* A message may have several lines. */
@@ -115,7 +109,8 @@ static void put_source(struct st_buffer *out, const struct st_frame_layout *layo
     size_t start = out->bytes.count;
     st_put_log_text(out, layout->prefix);
     st_put_format(out, "%11u | ", function->line);
-    if (st_put_source_line(out, layout->sources, frame, function)) {
+    if (st_put_source_line(out, layout->sources, frame->module, frame->result.elf_address,
+                           function)) {
         st_put_char(out, '\n');
     } else {
         out->bytes.count = start;

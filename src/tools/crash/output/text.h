@@ -1,10 +1,10 @@
 /* Crashes as text for people. */
 #pragma once
 
+#include "print/source_lines.h"
 #include "tools/crash/fold.h"
-#include "tools/crash/output/source_lines.h"
 
-/* Text from a log or a source file, as it is but for control characters other than tabs. */
+/* Text from a log, as it is but for control characters other than tabs. */
 void st_put_log_text(struct st_buffer *out, struct st_slice text);
 
 /* "SIGSEGV, address 0x0 is not mapped" after `opening`; or nothing, if neither is known. */

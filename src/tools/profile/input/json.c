@@ -100,12 +100,12 @@ static void read_mapping(struct json_reader *reader, const json_t *record)
 }
 
 static void read_reason(struct json_reader *reader, const json_t *record,
-                        struct st_profile_location *location)
+                        struct st_profile_location *location, struct symtrail_result *result)
 {
     struct st_slice key = slice_of(json_object_get(record, "reason"));
     uint32_t known;
     if (st_reason_by_key(key, &known)) {
-        location->result.reason = known;
+        result->reason = known;
     } else if (key.length > 0) {
         struct st_profile_reason *reason =
             st_must(st_arena_new(&reader->profile->arena, struct st_profile_reason, 1));
@@ -116,6 +116,14 @@ static void read_reason(struct json_reader *reader, const json_t *record,
 
 static void read_location(struct json_reader *reader, const json_t *record)
 {
+    struct symtrail_result *result = st_profile_new_result(reader->profile);
+    *result = (struct symtrail_result){
+        .module = text_at(reader, record, "module"),
+        .build_id = text_at(reader, record, "build_id"),
+        .symbol = text_at(reader, record, "symbol"),
+        .offset = number_at(record, "offset"),
+    };
+
     const json_t *mapping = json_object_get(record, "mapping");
     struct st_profile_location location = {
         .runtime_addr = address_at(record, "address"),
@@ -124,17 +132,14 @@ static void read_location(struct json_reader *reader, const json_t *record)
                        : ST_PROFILE_NONE,
         .is_kernel = json_is_true(json_object_get(record, "kernel")),
         .is_mark = st_slice_is(slice_of(json_object_get(record, "symbol")), ST_INCOMPLETE),
-        .result = {.module = text_at(reader, record, "module"),
-                   .build_id = text_at(reader, record, "build_id"),
-                   .symbol = text_at(reader, record, "symbol"),
-                   .offset = number_at(record, "offset")},
+        .result = result,
     };
-    read_reason(reader, record, &location);
+    read_reason(reader, record, &location, result);
 
     /* Functions of one name are told apart by where they start, for which any base serves. */
     if (location.mapping != ST_PROFILE_NONE) {
         const struct st_profile_mapping *in = &reader->profile->mappings.items[location.mapping];
-        location.result.elf_address = location.runtime_addr - in->start + in->file_offset;
+        result->elf_address = location.runtime_addr - in->start + in->file_offset;
     }
 
     size_t i;
@@ -147,7 +152,7 @@ static void read_location(struct json_reader *reader, const json_t *record)
             .line = (uint32_t)number_at(item, "line"),
             .column = (uint32_t)number_at(item, "column"),
         };
-        st_add_outer_frame(reader->profile, &location.result, &last, frame);
+        st_add_outer_frame(reader->profile, result, &last, frame);
     }
     uint64_t index = st_profile_add_distinct_location(reader->profile, &location);
     st_must(st_map_put(&reader->locations, number_at(record, "id"), index + 1));
@@ -213,7 +218,7 @@ static bool read_wakeup(struct json_reader *reader, const json_t *record, struct
         !read_place(reader, json_object_get(record, "waker"), &waker, err)) {
         return false;
     }
-    waiter.state = ST_STATE_BLOCKED;
+    waiter.state = ST_RUN_BLOCKED;
     st_profile_add_wakeup(reader->profile,
                           &(struct st_profile_wakeup){waiter, waker.thread, waker.call});
     return true;

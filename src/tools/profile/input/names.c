@@ -9,8 +9,8 @@
 
 static bool lacks_name(const struct st_profile_location *location)
 {
-    return !location->is_mark && !location->reason && !location->result.symbol &&
-           !st_result_has_frames(&location->result);
+    return !location->is_mark && !location->reason && !location->result->symbol &&
+           !st_result_has_frames(location->result);
 }
 
 static void fill_results(struct st_profile *profile, const st_u32s *indexes,
@@ -20,7 +20,7 @@ static void fill_results(struct st_profile *profile, const st_u32s *indexes,
         st_xnew_array(struct symtrail_result, batch.count);
     st_must(st_batch_look_up(&batch, results) != -ENOMEM);
     for (size_t i = 0; i < indexes->count; i++) {
-        profile->locations.items[indexes->items[i]].result = results[i];
+        *st_profile_result(profile, indexes->items[i]) = results[i];
     }
 }
 
@@ -98,14 +98,20 @@ void st_name_stored_kernel(struct st_profile_input *input)
                  st_batch_of_addresses(kernel, addresses.items, addresses.count, 0));
 }
 
-/* Without a build id, nothing shows that the file at the path is the one that ran. */
-static struct st_mapped_file *file_of(struct st_address_space *space,
-                                      const struct st_profile_mapping *from)
+bool st_query_by_build_id(struct st_address_space *space, const struct st_profile *profile,
+                          const struct st_profile_location *location, struct st_query *query)
 {
+    if (location->is_kernel || location->mapping == ST_PROFILE_NONE) {
+        return false;
+    }
+    const struct st_profile_mapping *from = &profile->mappings.items[location->mapping];
     struct st_mapping mapping = {.path = st_slice_of(from->path)};
-    return st_build_id_parse(&mapping.build_id, st_slice_of(from->build_id))
-               ? st_must(st_address_space_file(space, &mapping))
-               : NULL;
+    if (!st_build_id_parse(&mapping.build_id, st_slice_of(from->build_id))) {
+        return false;
+    }
+    *query = st_query_of_file_offset(st_must(st_address_space_file(space, &mapping)),
+                                     location->runtime_addr - from->start + from->file_offset);
+    return true;
 }
 
 static bool has_names(const struct st_profile *profile)
@@ -131,15 +137,10 @@ void st_name_stored_locations(struct st_profile_input *input)
     ST_AUTO_FREE ST_VEC(struct st_query) queries = {0};
     for (uint32_t i = 0; i < profile->locations.count; i++) {
         const struct st_profile_location *location = &profile->locations.items[i];
-        if (location->is_kernel || location->mapping == ST_PROFILE_NONE || !lacks_name(location)) {
-            continue;
-        }
-        const struct st_profile_mapping *mapping = &profile->mappings.items[location->mapping];
-        struct st_mapped_file *file = file_of(space, mapping);
-        if (file) {
-            uint64_t file_offset = location->runtime_addr - mapping->start + mapping->file_offset;
+        struct st_query query;
+        if (lacks_name(location) && st_query_by_build_id(space, profile, location, &query)) {
             st_vec_add(&indexes, i);
-            st_vec_add(&queries, st_query_of_file_offset(file, file_offset));
+            st_vec_add(&queries, query);
         }
     }
 

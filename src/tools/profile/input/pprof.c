@@ -212,10 +212,12 @@ static void read_location(struct pprof_reader *reader, struct st_cursor in)
 {
     struct flat_message message = read_flat(in);
     uint64_t mapping = st_map_get(&reader->mappings, message.fields[LOCATION_MAPPING_ID]);
+    struct symtrail_result *result = st_profile_new_result(reader->profile);
     struct st_profile_location location = {
         .runtime_addr = message.fields[LOCATION_ADDRESS],
         .mapping = (uint32_t)(mapping - 1),
         .is_kernel = message.fields[LOCATION_ADDRESS] >= KERNEL_HALF,
+        .result = result,
     };
 
     struct symtrail_frame *last = NULL;
@@ -228,12 +230,12 @@ static void read_location(struct pprof_reader *reader, struct st_cursor in)
             frame.line = (uint32_t)line.fields[LINE_LINE];
             frame.column = (uint32_t)line.fields[LINE_COLUMN];
             reader->lacking += !function;
-            st_add_outer_frame(reader->profile, &location.result, &last, frame);
+            st_add_outer_frame(reader->profile, result, &last, frame);
         }
     }
 
-    location.is_mark = st_slice_is(st_slice_of(location.result.frame.function), ST_INCOMPLETE);
-    location.result.symbol = location.is_mark ? location.result.frame.function : NULL;
+    location.is_mark = st_slice_is(st_slice_of(result->frame.function), ST_INCOMPLETE);
+    result->symbol = location.is_mark ? result->frame.function : NULL;
     uint64_t index = st_profile_add_distinct_location(reader->profile, &location);
     st_must(st_map_put(&reader->locations, message.fields[LOCATION_ID], index + 1));
 }

@@ -32,6 +32,13 @@ const char *st_profile_unit(struct st_profile *profile, struct st_slice name);
 void st_add_outer_frame(struct st_profile *profile, struct symtrail_result *result,
                         struct symtrail_frame **last, struct symtrail_frame frame);
 
+struct st_address_space;
+struct st_query;
+
+/* False without a build id, since then nothing shows that a file here is the one that ran. */
+bool st_query_by_build_id(struct st_address_space *space, const struct st_profile *profile,
+                          const struct st_profile_location *location, struct st_query *query);
+
 /* Names the locations that have no name, from the files that have their mappings' build ids. */
 void st_name_stored_locations(struct st_profile_input *input);
 

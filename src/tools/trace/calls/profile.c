@@ -423,7 +423,7 @@ static uint32_t location_of(struct st_profile *profile, struct st_trace_program 
             st_must(st_text_new(&profile->arena, st_buffer_slice(&name)))->chars;
         st_buffer_free(&name);
     }
-    profile->locations.items[location].result = result;
+    *st_profile_result(profile, location) = result;
     return location;
 }
 

@@ -5,11 +5,12 @@
 #pragma once
 
 #include <pthread.h>
+#include <symtrail/symtrail.h>
 
 #include "base/buffer.h"
 #include "base/dict.h"
 #include "locate/settings.h"
-#include "tools/crash/model.h"
+#include "module/module.h"
 
 #define ST_LARGEST_SOURCE (16 * ST_MIB)
 
@@ -36,8 +37,9 @@ void st_source_lines_init(struct st_source_lines *sources, const struct st_sourc
 void st_source_lines_free(struct st_source_lines *sources);
 
 /*
- * Appends the line of `function`, which is in the frame's inline chain, escaped and without its
- * indent. False if it cannot be shown.
+ * Appends the line of `function`, which is in the inline chain at `elf_addr`, escaped and without
+ * its indent. False if it cannot be shown, as when `module` is NULL.
  */
 bool st_put_source_line(struct st_buffer *out, struct st_source_lines *sources,
-                        const struct st_crash_frame *frame, const struct symtrail_frame *function);
+                        struct st_module *module, uint64_t elf_addr,
+                        const struct symtrail_frame *function);

@@ -1,6 +1,7 @@
-#include "tools/crash/output/source_lines.h"
+#include "print/source_lines.h"
 
 #include <ctype.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/dict.h"
@@ -9,11 +10,10 @@
 #include "base/scan.h"
 #include "base/sort.h"
 #include "formats/dwarf/source_facts.h"
+#include "io/escape.h"
 #include "io/file.h"
 #include "module/build_check.h"
 #include "symbolize/variables.h"
-#include "tools/crash/log/pattern.h"
-#include "tools/crash/output/text.h"
 
 #define MOST_KEPT (64 * ST_MIB)
 #define LONGEST_SHOWN 200
@@ -297,12 +297,17 @@ static const struct st_source_text *text_at(struct st_source_lines *sources, con
 static bool is_named_as_source(const char *path)
 {
     static const char *const endings[] = {
-        "c",   "h",   "cc",  "cpp", "cxx", "c++", "cppm", "hh",  "hpp", "hxx", "h++",
-        "inc", "inl", "ipp", "tcc", "tpp", "cu",  "cuh",  "m",   "mm",  "y",   "l",
-        "rs",  "go",  "d",   "zig", "adb", "ads", "f",    "f90", NULL,
+        "c",   "h",   "cc",  "cpp", "cxx", "c++", "cppm", "hh",  "hpp", "hxx",
+        "h++", "inc", "inl", "ipp", "tcc", "tpp", "cu",   "cuh", "m",   "mm",
+        "y",   "l",   "rs",  "go",  "d",   "zig", "adb",  "ads", "f",   "f90",
     };
     const char *dot = strrchr(st_base_name(st_slice_of(path)).text, '.');
-    return dot ? st_is_any_word(st_slice_of(dot + 1), endings) : strstr(path, "/include/") != NULL;
+    for (size_t i = 0; dot && i < ST_COUNT(endings); i++) {
+        if (strcasecmp(dot + 1, endings[i]) == 0) {
+            return true;
+        }
+    }
+    return !dot && strstr(path, "/include/");
 }
 
 /* A folder that holds all of the user's files, such as the home, is no project. */
@@ -423,11 +428,11 @@ static const struct st_unit_source *source_of_unit(struct st_source_lines *sourc
 }
 
 static const struct st_unit_source *source_at(struct st_source_lines *sources,
-                                              const struct st_crash_frame *frame,
+                                              struct st_module *module, uint64_t elf_addr,
                                               const char *recorded_path)
 {
-    const struct st_file *file = frame->module->file;
-    struct st_key key = SOURCE_KEY(file, frame->result.elf_address, recorded_path);
+    const struct st_file *file = module->file;
+    struct st_key key = SOURCE_KEY(file, elf_addr, recorded_path);
     const struct st_unit_source *source = st_dict_get_pointer(&sources->sources_by_address, key);
     if (source) {
         return source;
@@ -437,8 +442,8 @@ static const struct st_unit_source *source_at(struct st_source_lines *sources,
     }
 
     struct st_variables dwarf;
-    st_variables_init(&dwarf, frame->module);
-    source = source_of_unit(sources, &dwarf, frame->result.elf_address, recorded_path);
+    st_variables_init(&dwarf, module);
+    source = source_of_unit(sources, &dwarf, elf_addr, recorded_path);
     st_variables_free(&dwarf);
     st_must(st_dict_put(&sources->sources_by_address, key, (uintptr_t)source));
     sources->size += ST_KIB / 4;
@@ -446,20 +451,21 @@ static const struct st_unit_source *source_at(struct st_source_lines *sources,
 }
 
 bool st_put_source_line(struct st_buffer *out, struct st_source_lines *sources,
-                        const struct st_crash_frame *frame, const struct symtrail_frame *function)
+                        struct st_module *module, uint64_t elf_addr,
+                        const struct symtrail_frame *function)
 {
-    if (sources->options->is_off || !frame->module || !frame->module->file) {
+    if (sources->options->is_off || !module || !module->file) {
         return false;
     }
 
     struct st_slice line = {0};
     pthread_mutex_lock(&sources->lock);
-    const struct st_unit_source *source = source_at(sources, frame, function->file);
+    const struct st_unit_source *source = source_at(sources, module, elf_addr, function->file);
     if (source->text &&
         verdict_covers(&source->verdict, source->text, function->line, function->column)) {
         line = st_slice_trim(line_of(source->text, function->line));
         line.length = st_min(line.length, LONGEST_SHOWN);
-        st_put_log_text(out, line);
+        st_put_with_tabs(out, line);
     }
     pthread_mutex_unlock(&sources->lock);
     return line.length > 0;
