@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import riscv
-from support.difftest import SOURCES, encode, from_pypi, image_of, line_of
+from support.difftest import SOURCES, from_pypi, image_of, line_of
 from support.scripted_dut import BASE, call, play, step
 from support.tools import BUILD, BUILD_TIMEOUT, PROGRAMS, ROOT, need, run, symtrail
 
