@@ -6,6 +6,9 @@
 
 #include "arch/arch.h"
 
+/* Of glibc's struct pthread, which lies on one side or the other of the thread pointer. */
+#define ST_THREAD_RECORD_SIZE 2304
+
 #define ST_SYSTEM_CALL_ARGUMENTS 4
 
 /* The addresses that one instruction uses. */

@@ -2,6 +2,8 @@
 
 import os
 import re
+import signal
+import struct
 import tempfile
 from pathlib import Path
 
@@ -58,3 +60,51 @@ def write_symbol_file(path, folder):
     ]
     folder.mkdir(exist_ok=True)
     (folder / f"{path.name}.sym").write_text("\n".join(records) + "\n")
+
+
+def _core_parts(core, word):
+    """The registers of the first thread, and the address and bytes of each segment."""
+    data = core.read_bytes()
+    start, count = struct.unpack_from("<32xQ16xH" if word == "Q" else "<28xI12xH", data)
+    layout = "<I4xQQ8xQ16x" if word == "Q" else "<III4xI12x"
+    table = data[start : start + count * struct.calcsize(layout)]
+    (_, notes, _, _), *loads = struct.iter_unpack(layout, table)
+    note_head, status_head = 20, 112 if word == "Q" else 72
+    registers = struct.unpack_from(f"<34{word}", data, notes + note_head + status_head)
+    return registers, [(address, data[at : at + size]) for _, at, address, size in loads]
+
+
+def write_android_dump(core, program, path):
+    """What Breakpad would write of QEMU's core of a static program for Arm or AArch64."""
+    headers = run("readelf", "-lnW", program).stdout
+    is_64 = program.read_bytes()[4] == 2
+    registers, segments = _core_parts(core, "Q" if is_64 else "I")
+    if is_64:
+        machine, sp = 12, registers[31]
+        context = struct.pack("<II33Q", 0x400007, registers[33], *registers[:33]).ljust(912, b"\0")
+    else:
+        machine, sp = 5, registers[13]
+        context = struct.pack("<18I", 0x40000006, *registers[:17]).ljust(368, b"\0")
+    out = bytearray(32)
+
+    def put(content):
+        out.extend(content)
+        return struct.pack("<II", len(content), len(out) - len(content))
+
+    (stack,) = (data[sp - at :] for at, data in segments if 0 <= sp - at < len(data))
+    memory, context = struct.pack("<Q", sp) + put(stack), put(context)
+    name = "/data/app/base.apk".encode("utf-16-le")
+    name = put(struct.pack("<I", len(name)) + name)[4:]
+    build_id = put(b"LEpB" + bytes.fromhex(re.search(r"Build ID: (\w+)", headers)[1]))
+    base, size = (int(n, 16) for n in re.search(r"LOAD +\w+ (\w+) \w+ (\w+)", headers).groups())
+    streams = {
+        3: struct.pack("<II20x", 1, 70) + memory + context,
+        4: struct.pack("<IQI8x", 1, base, size) + name + bytes(52) + build_id + bytes(24),
+        5: struct.pack("<I", 1) + memory,
+        6: struct.pack("<I4xII144x", 70, signal.SIGSEGV, 1) + context,
+        7: struct.pack("<H18xI32x", machine, 0x8203),
+    }
+    directory = b"".join(struct.pack("<I", kind) + put(data) for kind, data in streams.items())
+    out[:16] = b"MDMP\x93\xa7\0\0" + struct.pack("<I", len(streams)) + put(directory)[4:]
+    path.write_bytes(out)
+    return path

@@ -10,6 +10,7 @@
 #include "arch/linux.h"
 #include "base/map.h"
 #include "procfs/procfs.h"
+#include "target/core/core.h"
 #include "tools/crash/log/pattern.h"
 
 #define FRAMES_SEARCHED 6
@@ -27,6 +28,8 @@ enum {
 enum {
     CONTENDED = 2, /* a mutex that has waiters */
     WRITE_LOCKED = 3,
+    ROBUST_OFFSET_64 = -32,
+    ROBUST_OFFSET_32 = -20,
 };
 
 static bool is_at_system_call(struct st_target *target, const struct st_thread *thread)
@@ -106,6 +109,21 @@ static struct st_crash_wait rwlock_wait(const struct st_futex_wait *wait, bool i
     };
 }
 
+/*
+ * In a container, any small number is some thread's id. In glibc's record of a thread, the head of
+ * its list of robust mutexes follows the id, with the distance from a mutex's link back to its
+ * lock.
+ */
+static bool is_thread_record(const struct st_futex_wait *wait)
+{
+    bool found = false;
+    for (size_t i = ST_FUTEX_WORDS_BEFORE + 1; i < ST_FUTEX_WORDS; i++) {
+        int32_t word = (int32_t)wait->words[i];
+        found |= word == ROBUST_OFFSET_64 || word == ROBUST_OFFSET_32;
+    }
+    return found;
+}
+
 /* A thread whose futex no longer has the value that it waits on is about to go on. */
 static struct st_crash_wait classify(const struct wait_graph *graph,
                                      const struct st_crash_thread *thread,
@@ -138,19 +156,51 @@ static struct st_crash_wait classify(const struct wait_graph *graph,
     }
 
     /* `pthread_join` sleeps on a word with the thread's id, which the kernel clears at its end. */
-    bool is_join = !wait->is_private && st_map_get(&graph->outer_ids, *word);
+    bool is_join =
+        !wait->is_private && is_thread_record(wait) && st_map_get(&graph->outer_ids, *word);
     return (struct st_crash_wait){is_join ? "thread" : NULL, .owner = is_join ? *word : 0};
+}
+
+/*
+ * A debugger outside a container writes the ids that it sees into a core. The thread's own is in
+ * its record, two words before the head of that list, which points at itself if it is empty.
+ */
+static uint64_t find_own_id(struct st_target *target, size_t place)
+{
+    uint64_t pointer = target->core->thread_extras.items[place].thread_pointer;
+    struct st_memory memory = st_target_memory(target);
+    for (uint64_t at = pointer - ST_THREAD_RECORD_SIZE;
+         pointer && at < pointer + ST_THREAD_RECORD_SIZE; at += sizeof at) {
+        struct {
+            uint64_t tid, previous, first;
+            int64_t offset;
+        } record;
+        if (st_memory_read(&memory, at, &record, sizeof record) == ST_MEMORY_READ &&
+            record.offset == ROBUST_OFFSET_64 && record.first == at + 2 * sizeof at) {
+            return (uint32_t)record.tid;
+        }
+    }
+    return 0;
+}
+
+/* The id by which the process itself knows one of the crash's threads. */
+static uint64_t inner_id_of(const struct st_crash *crash, size_t place)
+{
+    struct st_target *target = crash->target;
+    uint64_t tid = crash->threads.items[place].tid;
+    if (target->procfs) {
+        return st_procfs_inner_tid(target->procfs, tid);
+    }
+    return target->core && target->core->is_from_debugger ? find_own_id(target, place) ?: tid : tid;
 }
 
 static void list_threads(struct wait_graph *graph)
 {
     const struct st_crash *crash = graph->crash;
-    const struct st_procfs *process = crash->target->procfs;
     for (size_t i = 0; i < crash->threads.count; i++) {
         uint64_t tid = crash->threads.items[i].tid;
         st_must(st_map_put(&graph->threads, tid, i + 1));
-        uint64_t inner = process ? st_procfs_inner_tid(process, tid) : tid;
-        st_must(!tid || st_map_put(&graph->outer_ids, inner, tid));
+        st_must(!tid || st_map_put(&graph->outer_ids, inner_id_of(crash, i), tid));
     }
     st_must(st_vec_extend(&graph->holders, crash->threads.count + 1));
 }

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from support.cores import allow_cores, build, crashed_thread, gdb_core, make_core, report
+from support.cores import (
+    GDB_FLAGS,
+    allow_cores,
+    build,
+    crashed_thread,
+    gdb_commands,
+    gdb_core,
+    make_core,
+    report,
+)
 from support.live import await_states
 from support.tools import PROGRAMS, need, run, symtrail
 
@@ -40,6 +49,7 @@ CAUSES = {
     "divide": "integer division by zero, or its overflow",
     "overflow": "stack overflow at 0x*",
     "raise": None,
+    "timer": "sent by a timer",
     "handled": f"in the handler of SIGSEGV ({NULL})",
     "handled-info": f"in the handler of SIGSEGV ({NULL})",
     "handled-masked": f"in the handler of SIGSEGV ({NULL})",
@@ -208,7 +218,7 @@ def test_a_deadlock_in_a_live_process(program):
     assert finding.endswith(f", which thread {first} holds.")
 
 
-def test_a_deadlock_in_a_container_has_the_ids_that_we_see(program):
+def test_a_deadlock_in_a_container_has_the_ids_that_we_see(program, tmp_path):
     """Its mutexes have the ids of its own pid namespace."""
     container = [need("unshare"), "-Urpf", "--mount-proc", "--kill-child"]
     if run(*container, "true", status=None).returncode != 0:
@@ -216,8 +226,15 @@ def test_a_deadlock_in_a_container_has_the_ids_that_we_see(program):
     with hanging(program, "deadlock", *container) as (process, inner_tids):
         pid = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().strip()
         _, one, other = json.loads(symtrail("stack", "--format", "json", pid).stdout)["threads"]
+        gcore = gdb_commands(f"gcore {tmp_path}/core")
+        run(need("gdb"), *GDB_FLAGS, "-iex", "set sysroot /", *gcore, program, pid)
     assert inner_tids == [2, 3]
     assert (waits(one)[2], waits(other)[2]) == (other["tid"], one["tid"])
+
+    crash, _ = report(tmp_path / "core")
+    owners = {thread["tid"]: waits(thread)[2] for thread in crash["threads"]}
+    assert (owners[one["tid"]], owners[other["tid"]]) == (other["tid"], one["tid"])
+    assert [finding.split()[0] for finding in crash["findings"]] == ["Deadlock:"]
 
 
 def test_a_deadlock_in_a_core(program):
@@ -247,6 +264,11 @@ def test_a_chain_of_waits_is_no_deadlock(program):
     assert waits(threads[locker]) == ("mutex", "accounts", crash["pid"])
     assert waits(threads[joiner]) == ("thread", None, locker)
     assert "findings" not in crash
+
+
+def test_a_futex_that_holds_a_threads_id_is_no_join(program):
+    _, threads, (sleeper,) = live_report(program, "shared")
+    assert "waits_for" not in threads[sleeper]
 
 
 @pytest.mark.parametrize("how", ["robust", "inheriting"])

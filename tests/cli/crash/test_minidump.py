@@ -20,9 +20,10 @@ from support.cores import (
     gdb_stacks,
     on_stack,
     own_functions,
+    qemu_core,
     report,
 )
-from support.minidumps import crash_twice_over, write_symbol_file
+from support.minidumps import crash_twice_over, write_android_dump, write_symbol_file
 from support.tools import need, run, symtrail
 
 THREAD_LIST, EXCEPTION, SYSTEM_INFO, LINUX_MAPS = 3, 6, 7, 0x47670009
@@ -181,6 +182,22 @@ def test_damaged_dumps_do_not_stop_a_batch(dump, tmp_path):
     done = symtrail("crash", "--format=json", tmp_path, status=1)
     assert len(done.stdout.splitlines()) == 200
     assert "truncated: it ends at byte" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("triple", "flag"),
+    [("aarch64-linux-gnu", "-mbranch-protection=standard"), ("arm-linux-gnueabihf", "-mthumb")],
+)
+def test_android_on_arm(tmp_path, triple, flag):
+    program = build(tmp_path, "-static", flag, compiler=f"{triple}-gcc")
+    core = qemu_core(tmp_path, need(f"qemu-{triple.split('-')[0]}"), program, "fault")
+    dump = write_android_dump(core, program, tmp_path / "crash.dmp")
+    crash, _ = report(dump, "--symbol-path", tmp_path)
+    assert own_functions(crashed_thread(crash)) == CHAINS["fault"]
+    assert crash["cause"] == "null pointer: address 0x0 is not mapped"
+    in_core = crashed_thread(report(core, "--exe", program)[0])
+    assert addresses(crashed_thread(crash)) == addresses(in_core)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdexcept>
 #include <string>
@@ -207,6 +208,9 @@ static void block_threads(const std::string &how)
         pthread_mutex_lock(&accounts);
         start([] { pthread_mutex_lock(&accounts); });
         start([] { pthread_join(threads[0], nullptr); });
+    } else if (how == "shared") {
+        static int words[16] = {getpid()};
+        start([] { syscall(SYS_futex, words, FUTEX_WAIT, words[0], nullptr); });
     } else if (how == "orphan") {
         start([] { pthread_mutex_lock(&accounts); });
         pthread_join(threads[--thread_count], nullptr);
@@ -297,6 +301,14 @@ int main(int argc, char **argv)
         sink = argc / sink;
     } else if (how == "raise") {
         raise(SIGSEGV);
+    } else if (how == "timer") {
+        sigevent event = {};
+        event.sigev_signo = SIGABRT;
+        itimerspec soon = {{}, {0, 1}};
+        timer_t timer;
+        timer_create(CLOCK_MONOTONIC, &event, &timer);
+        timer_settime(timer, 0, &soon, nullptr);
+        pause();
     } else if (how == "overflow") {
         sink = recurse(0);
     } else {

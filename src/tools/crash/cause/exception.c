@@ -17,8 +17,6 @@
 
 #define MOST_BLOCKS 256 /* in the DTV, the vector of a thread's blocks of local storage */
 #define LARGEST_BLOCK (64 * ST_KIB)
-#define THREAD_RECORD_SIZE                                                                         \
-    2304 /* of glibc's struct pthread, on either side of the thread pointer */
 #define MOST_BASES 64
 #define MOST_INSTRUCTIONS 16
 
@@ -94,8 +92,8 @@ static bool find_in_local_storage(const struct st_death *death, const struct st_
 static bool find_under_key(const struct st_death *death, struct thrown_object *out)
 {
     uint64_t thread_pointer = death->core->thread_extras.items[0].thread_pointer;
-    for (uint64_t at = 0; thread_pointer && at < 2 * (uint64_t)THREAD_RECORD_SIZE; at += WORD) {
-        uint64_t globals = st_death_word(death, thread_pointer - THREAD_RECORD_SIZE + at);
+    for (uint64_t at = 0; thread_pointer && at < 2 * (uint64_t)ST_THREAD_RECORD_SIZE; at += WORD) {
+        uint64_t globals = st_death_word(death, thread_pointer - ST_THREAD_RECORD_SIZE + at);
         uint64_t header = globals ? st_death_word(death, globals) : 0;
         uint64_t class = header ? st_death_word(death, header + FROM_LLVM_HEADER) : 0;
         if ((class & ~(uint64_t)DEPENDENT) == LLVM_CLASS) {
@@ -126,7 +124,7 @@ static bool find_base(struct st_death *death, const char *name, struct thrown_ob
     bool is_single = st_slice_is(kind, "N10__cxxabiv120__si_class_type_infoE");
     bool is_multiple = st_slice_is(kind, "N10__cxxabiv121__vmi_class_type_infoE");
     uint64_t count = is_multiple ? st_death_word(death, object->type + 2 * WORD) >> 32 : is_single;
-    for (uint64_t i = 0; i<count && * steps_left> 0; i++) {
+    for (uint64_t i = 0; *steps_left > 0 && i < count; i++) {
         uint64_t entry = object->type + (is_single ? 2 : 3 + 2 * i) * WORD;
         int64_t flags = is_single ? 0 : (int64_t)st_death_word(death, entry + WORD);
         uint64_t offset = (uint64_t)(flags >> 8);

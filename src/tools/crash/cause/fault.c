@@ -125,6 +125,35 @@ static const char *describe_arithmetic(int code)
     }
 }
 
+static const char *describe_bus_error(int code)
+{
+    switch (code) {
+    case BUS_ADRALN:
+        return "is misaligned";
+    case BUS_ADRERR:
+        return "has no storage behind it";
+    case BUS_MCEERR_AR:
+    case BUS_MCEERR_AO:
+        return "is in memory that the hardware has found corrupt";
+    default:
+        return NULL;
+    }
+}
+
+/* Under the other codes, such as a timer's, the field of the sender holds something else. */
+static const char *describe_sender(struct st_death *death, const struct st_delivered_signal *signal)
+{
+    const struct st_core_signal *info = &signal->info;
+    if (info->code != SI_USER && info->code != SI_TKILL && info->code != SI_QUEUE) {
+        return info->code == SI_TIMER ? "sent by a timer" : NULL;
+    }
+    if (info->sender == death->core->pid) {
+        return info->number == SIGSEGV ? describe_retry(death, &signal->registers) : NULL;
+    }
+    return info->sender ? st_crash_printf(death->crash, "sent by process %u", info->sender)
+                        : "sent from outside its pid namespace";
+}
+
 const char *st_describe_signal(struct st_death *death, const struct st_delivered_signal *signal)
 {
     const struct st_core_signal *info = &signal->info;
@@ -132,11 +161,8 @@ const char *st_describe_signal(struct st_death *death, const struct st_delivered
     if (!info->has_details) {
         return NULL;
     }
-    if (info->code <= 0 && info->sender != death->core->pid) {
-        return st_crash_printf(death->crash, "sent by process %u", info->sender);
-    }
     if (info->code <= 0) {
-        return info->number == SIGSEGV ? describe_retry(death, &signal->registers) : NULL;
+        return describe_sender(death, signal);
     }
 
     if (is_access && info->code == SI_KERNEL) {
@@ -147,9 +173,10 @@ const char *st_describe_signal(struct st_death *death, const struct st_delivered
                                 info->code == SEGV_ACCERR);
     }
     if (info->number == SIGBUS) {
-        return st_crash_printf(death->crash, "address 0x%" PRIx64 " %s", info->fault_addr,
-                               info->code == BUS_ADRALN ? "is misaligned"
-                                                        : "has no storage behind it");
+        const char *what = describe_bus_error(info->code);
+        return what ? st_crash_printf(death->crash, "address 0x%" PRIx64 " %s", info->fault_addr,
+                                      what)
+                    : NULL;
     }
     return info->number == SIGFPE ? describe_arithmetic(info->code) : NULL;
 }
