@@ -55,6 +55,14 @@ def as_go_escapes(text):
     return text.replace("<", "\\u003c").replace(">", "\\u003e")
 
 
+DOCKER_PIECE = 16384
+
+
+def as_docker(line):
+    pieces = [f"{line}\n"[at : at + DOCKER_PIECE] for at in range(0, len(line) + 1, DOCKER_PIECE)]
+    return "".join(json.dumps({"log": piece, "stream": "stderr"}) + "\n" for piece in pieces)
+
+
 WRAPPERS = {
     "docker": by_line(lambda line: as_go_escapes(json.dumps({"log": line + "\n", "stream": "e"}))),
     "journal": by_line(lambda line: json.dumps({"_PID": "70", "MESSAGE": line, "_UID": "0"})),
@@ -63,6 +71,11 @@ WRAPPERS = {
     ),
     "pretty": by_line(lambda line: json.dumps({"MESSAGE": line, "PRIORITY": "3"}, indent=8)),
     "one record": lambda text: json.dumps({"msg": "died", "error": {"stack": text}}) + "\n",
+    "record in docker's": lambda text: as_docker(json.dumps({"msg": "died", "stack": text})),
+    "record that docker splits": lambda text: as_docker(
+        json.dumps({"query": "q" * (2 * DOCKER_PIECE - 300), "stack": text})
+    ),
+    "logfmt in docker's": by_line(lambda line: as_docker(f"msg={json.dumps(line)}").strip()),
     "prefixed": by_line(lambda line: "web_1  | " + json.dumps({"message": line})),
     "logfmt": by_line(lambda line: f"ts=1 level=error msg={json.dumps(line)} pid=70"),
     "csv": lambda text: as_csv(

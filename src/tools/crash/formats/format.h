@@ -71,6 +71,7 @@ struct st_log_format {
     const char *const *keywords; /* each line that it begins with has one; NULL ends them */
     bool (*begins)(struct st_slice line);                             /* NULL for a layout */
     bool (*read)(struct st_log_parser *parser, struct st_slice line); /* false: not wanted */
+    void (*finish)(struct st_log_parser *parser); /* once the crash is over; may be NULL */
     size_t state_size;
     bool interleaves; /* its lines may come amid another report, which then goes on */
 };

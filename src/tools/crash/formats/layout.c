@@ -34,12 +34,27 @@ struct row_test {
     uint64_t marks; /* of the line */
 };
 
+/* Whether it ends with "06:00:01.123", or with the step and seconds of Docker's builds. */
+static bool ends_with_clock(struct st_slice prefix, struct st_slice word)
+{
+    return st_match(&word, "%d:%d:%d", NULL, NULL, NULL) ||
+           (st_match(&word, "%d.%d%$", NULL, NULL) && st_find(prefix, "#"));
+}
+
+/* A compiler's "a.c:1:10:". */
+static bool is_diagnostics_place(struct st_slice word)
+{
+    return st_match_last(&word, ":", "") && st_match_last(&word, ":", "%d", NULL) &&
+           st_match_last(&word, ":", "%d", NULL) && st_is_source_place(word);
+}
+
 static bool is_loggers_prefix(struct st_slice prefix)
 {
     struct st_slice word = st_last_word(prefix);
     struct st_line_origin ignored;
-    if (word.length == 0 || strchr(":]|>)", word.text[word.length - 1])) {
-        return true;
+    if (word.length == 0 || strchr(":]|>)", word.text[word.length - 1]) ||
+        ends_with_clock(prefix, word)) {
+        return !is_diagnostics_place(word);
     }
 
     /* Kubernetes's "2027-01-02T06:00:01Z stderr F", or just a time. */
@@ -122,6 +137,9 @@ static void take_facts(struct st_log_parser *parser, const struct st_layout_row 
     } else if (!crash->cause) {
         crash->cause = st_parser_string(parser, st_slice_trim(quote));
     }
+    if (row->role <= ST_ROW_DETAIL && st_has_field(fields, ST_FIELD_FILE) && !state->has_place) {
+        st_layout_note_place(parser, fields);
+    }
     state->tid = state->tid ? state->tid : fields->numbers[ST_FIELD_TID];
     if (st_has_field(fields, ST_FIELD_THREAD)) {
         state->thread_name = st_parser_string(parser, fields->texts[ST_FIELD_THREAD]);
@@ -130,16 +148,19 @@ static void take_facts(struct st_log_parser *parser, const struct st_layout_row 
 
 /* A crash may have several titles, but each only once, and none after its stack. */
 static bool read_title(struct st_log_parser *parser, const struct prepared_layout *prepared,
-                       const struct prepared_row *at, const struct st_fields *fields)
+                       const struct prepared_row *at)
 {
     struct st_layout_state *state = parser->state;
     uint32_t bit = 1U << (at - prepared->rows);
     bool is_aftermath = (at->row->flags & ST_ROW_AFTERMATH) && state->stack_size > 0 &&
                         !parser->parsed.crash.signal && parser->lines_skipped == 0;
     bool has_stack = state->stack_size > 0 || (state->has_fault && state->layout->starts_at_fault);
-    if ((state->titles_seen & bit) || (has_stack && !is_aftermath)) {
+    bool is_repeat = state->titles_seen & (state->layout->has_one_title ? UINT32_MAX : bit);
+    bool is_restated = (at->row->flags & ST_ROW_RESTATES) && state->titles_seen && has_stack;
+    if (is_repeat || (has_stack && !is_aftermath && !is_restated)) {
         return false;
     }
+    state->is_restated = is_restated;
     if (is_aftermath) {
         parser->role = "at the abort";
         st_layout_begin_thread(parser, 0, (struct st_slice){0}, false);
@@ -148,13 +169,10 @@ static bool read_title(struct st_log_parser *parser, const struct prepared_layou
 
     state->titles_seen |= bit;
     state->is_in_stack |= !prepared->has_headings;
-    if (st_has_field(fields, ST_FIELD_FILE)) {
-        st_layout_note_place(parser, fields);
-    }
     return true;
 }
 
-/* Only blank lines part the threads of one dump. */
+/* Only blank lines part the threads of one dump, and it has each of them once. */
 static bool read_thread(struct st_log_parser *parser, const struct prepared_layout *prepared,
                         const struct st_layout_row *row, const struct st_fields *fields)
 {
@@ -165,7 +183,9 @@ static bool read_thread(struct st_log_parser *parser, const struct prepared_layo
         st_layout_begin_thread(parser, 0, (struct st_slice){0}, false);
         return true;
     }
-    if (state->has_threads && parser->lines_skipped > 0 && may_open(row)) {
+    if (state->has_threads && may_open(row) &&
+        (parser->lines_skipped > 0 ||
+         st_slice_is(quote, parser->parsed.crash.threads.items[0].name ?: ""))) {
         return false;
     }
 
@@ -190,7 +210,7 @@ static bool read_row(struct st_log_parser *parser, const struct prepared_layout 
     struct st_layout_state *state = parser->state;
     switch (at->row->role) {
     case ST_ROW_TITLE:
-        return read_title(parser, prepared, at, fields);
+        return read_title(parser, prepared, at);
     case ST_ROW_HEADING:
         state->is_in_stack = state->stack_size == 0;
         return state->is_in_stack;
@@ -207,6 +227,9 @@ static bool read_row(struct st_log_parser *parser, const struct prepared_layout 
     case ST_ROW_LOCATION:
         st_layout_read_location(parser, fields);
         return true;
+    case ST_ROW_NAME:
+        st_layout_read_name(parser, fields);
+        return true;
     case ST_ROW_MAP:
         read_map_row(parser, fields->texts[ST_FIELD_PATH]);
         return true;
@@ -214,7 +237,7 @@ static bool read_row(struct st_log_parser *parser, const struct prepared_layout 
         state->is_in_stack = false;
         return true;
     case ST_ROW_END:
-        st_layout_end(parser);
+        parser->is_over = true;
         return true;
     default:
         return true;
@@ -228,7 +251,8 @@ static bool is_expected(const struct st_log_parser *parser, const struct st_layo
     bool has_frames = parser->parsed.crash.frames.count > 0;
     switch (row->role) {
     case ST_ROW_FRAME:
-        return state->is_in_stack || (row->flags & ST_ROW_OPENS);
+        return row->flags & ST_ROW_INLINED ? state->is_next_inlined
+                                           : state->is_in_stack || (row->flags & ST_ROW_OPENS);
     case ST_ROW_LOCATION:
         return state->is_in_stack && parser->lines_skipped == 0;
     case ST_ROW_THREAD:
@@ -258,6 +282,20 @@ static struct st_slice without_prefix_like(struct st_slice line, struct st_slice
     return left.length > 0 ? left : line;
 }
 
+/* A message may be empty, or come after another thread's title. */
+static bool is_no_message(const struct st_log_parser *parser, struct st_slice line)
+{
+    struct st_fields fields;
+    for (const struct prepared_row *at = prepared_of(parser->format)->rows; at->row; at++) {
+        enum st_row_role role = at->row->role;
+        if ((role == ST_ROW_HEADING || role == ST_ROW_END || (at->row->flags & ST_ROW_ANNOUNCES)) &&
+            matches(at, line, &(struct row_test){at->row, .marks = st_marks_in(line)}, &fields)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The line after a row that announces it. */
 static bool read_announced(struct st_log_parser *parser, const struct st_layout_row *row,
                            struct st_slice line)
@@ -265,6 +303,9 @@ static bool read_announced(struct st_log_parser *parser, const struct st_layout_
     struct st_layout_state *state = parser->state;
     if (row->role == ST_ROW_REGISTER) {
         return st_layout_read_glibc_fault(parser, line);
+    }
+    if (is_no_message(parser, line)) {
+        return false;
     }
 
     line = without_prefix_like(line, st_slice_of(state->announcer_prefix));
@@ -303,7 +344,8 @@ static bool read_line(struct st_log_parser *parser, struct st_slice line)
             state->announcer = at->row;
             state->announcer_prefix = st_parser_string(parser, st_slice_trim(fields.prefix));
         }
-        parser->is_doubtful = parser->lines_taken == 0 && at->row->role == ST_ROW_FRAME;
+        parser->is_doubtful = parser->lines_taken == 0 &&
+                              (at->row->role == ST_ROW_FRAME || (at->row->flags & ST_ROW_UNSURE));
         return true;
     }
 
@@ -322,6 +364,7 @@ const struct st_log_format *st_layout_prepare(const struct st_log_layout *layout
     prepared->format = (struct st_log_format){
         .name = layout->name,
         .read = read_line,
+        .finish = st_layout_finish,
         .state_size = sizeof(struct st_layout_state),
     };
 

@@ -19,6 +19,7 @@ enum st_row_role {
     ST_ROW_LIST,     /* <rest> is a whole stack of addresses */
     ST_ROW_REGISTER, /* it has the pc of the fault, which the stack may repeat, or the <lr> */
     ST_ROW_LOCATION, /* the source file and line of the frame before it */
+    ST_ROW_NAME,     /* of the frame with its <pc>, which a list has given */
     ST_ROW_MAP,      /* its <path> is the whole one of a file that frames give by its name */
     ST_ROW_BREAK,    /* what follows is no frame */
     ST_ROW_END,
@@ -34,6 +35,10 @@ enum st_row_flags {
     ST_ROW_ANNOUNCES = 1 << 6,  /* the next line has a title's cause, or a register's frame */
     ST_ROW_AFTERMATH = 1 << 7,  /* right after a stack, it is that crash's abort */
     ST_ROW_IN_PROGRAM = 1 << 8, /* a list has ELF addresses, as <address> is */
+    ST_ROW_UNSURE = 1 << 9,     /* a title that is prose unless the next line is a row's */
+    ST_ROW_INLINES = 1 << 10,   /* a function that is inlined into its frame follows */
+    ST_ROW_INLINED = 1 << 11,   /* it is such a function, and has no number of its own */
+    ST_ROW_RESTATES = 1 << 12,  /* after another title's list, it and its list say the same again */
 };
 
 struct st_layout_row {
@@ -44,12 +49,13 @@ struct st_layout_row {
     const char *keyword; /* of a row that opens, if its longest word is common in any log */
 };
 
-#define ST_MOST_ROWS 20
+#define ST_MOST_ROWS 24
 
 struct st_log_layout {
     const char *name;
     struct st_layout_row rows[ST_MOST_ROWS];
     enum st_ending ending;
+    bool has_one_title; /* so any other is the next crash's */
     bool is_outermost_first;
     bool may_be_moved;    /* versions differ in whether they move their addresses into the calls */
     bool starts_at_fault; /* no frame of a handler is printed */

@@ -8,6 +8,8 @@
 #define RUST_HASH_DIGITS 16
 #define FIRST_EXCEPTION_RETURN 0xffffff00 /* Cortex-M's values of lr for leaving a handler */
 #define LOWEST_CODE 0x10000
+#define MOST_NAMED 256 /* frames of a list, which each name is sought among */
+#define MOST_LINES_AMID_NAMES 2
 
 /* One entry of a list: "0xPC", ESP-IDF's "0xPC:0xSP", or Seastar's "PATH+0xOFFSET". */
 static bool take_entry(struct st_slice *list, struct st_slice *path, uint64_t *number)
@@ -64,7 +66,7 @@ void st_layout_begin_thread(struct st_log_parser *parser, uint64_t tid, struct s
 static bool is_unknown(struct st_slice name)
 {
     static const char *const marks[] = {
-        "<unknown>", "(unknown)", "(not found)", "???", "<unknown function>", NULL,
+        "<unknown>", "(unknown)", "(not found)", "???", "<unknown function>", "?", NULL,
     };
     return name.length == 0 || st_is_any_word(name, marks);
 }
@@ -216,19 +218,32 @@ static void add_glibc_frame(struct st_log_parser *parser, struct st_slice prefix
     st_add_backtrace_frame(parser, &frame, !repeats_fault(parser, frame.pc, false) && !is_exact);
 }
 
+/* A frame that is only a name could be prose, so it must be close to the one before it. */
+static bool is_detached(const struct st_log_parser *parser, const struct st_fields *fields)
+{
+    const struct st_layout_state *state = parser->state;
+    bool is_only_name =
+        !st_has_field(fields, ST_FIELD_NUMBER) && !st_has_field(fields, ST_FIELD_PC) &&
+        !st_has_field(fields, ST_FIELD_PATH) && !st_has_field(fields, ST_FIELD_REST);
+    bool is_qualified = st_find(fields->texts[ST_FIELD_NAME], ".");
+    return is_only_name && state->stack_size > 0 &&
+           parser->lines_skipped > (is_qualified ? MOST_LINES_AMID_NAMES : 0);
+}
+
 bool st_layout_read_frame(struct st_log_parser *parser, const struct st_layout_row *row,
                           const struct st_fields *fields)
 {
     struct st_layout_state *state = parser->state;
     bool is_numbered = st_has_field(fields, ST_FIELD_NUMBER);
-    bool has_address = st_has_field(fields, ST_FIELD_PC) || st_has_field(fields, ST_FIELD_PATH) ||
-                       st_has_field(fields, ST_FIELD_REST);
-    if (is_of_next_stack(state, row, fields) ||
-        (!is_numbered && !has_address && parser->lines_skipped > 0 && state->stack_size > 0)) {
+    bool is_inlined = row->flags & ST_ROW_INLINED;
+    if (!is_inlined && (is_of_next_stack(state, row, fields) || is_detached(parser, fields))) {
         return false;
     }
 
-    uint64_t number = is_numbered ? fields->numbers[ST_FIELD_NUMBER] : state->stack_size;
+    state->is_next_inlined = row->flags & ST_ROW_INLINES;
+    uint64_t number = is_numbered  ? fields->numbers[ST_FIELD_NUMBER]
+                      : is_inlined ? state->last_number
+                                   : state->stack_size;
     bool is_reversed = state->layout->is_outermost_first;
     bool is_exact = state->is_next_exact || (row->flags & ST_ROW_EXACT) || (is_reversed && !number);
     uint64_t pc = fields->numbers[ST_FIELD_PC];
@@ -278,7 +293,9 @@ bool st_layout_read_list(struct st_log_parser *parser, const struct st_layout_ro
     struct st_slice path;
     uint64_t address;
     if (state->stack_size > 0) {
-        return false;
+        bool is_known = state->is_restated;
+        state->is_restated = false;
+        return is_known;
     }
 
     ensure_thread(parser);
@@ -351,7 +368,8 @@ bool st_layout_read_registers(struct st_log_parser *parser, const struct st_fiel
 {
     struct st_layout_state *state = parser->state;
     bool has_link = st_has_field(fields, ST_FIELD_LINK);
-    bool has_pc = st_has_field(fields, ST_FIELD_PC) || st_has_field(fields, ST_FIELD_ADDRESS);
+    bool has_pc = st_has_field(fields, ST_FIELD_PC) || st_has_field(fields, ST_FIELD_ADDRESS) ||
+                  st_has_field(fields, ST_FIELD_OFFSET);
     if (state->stack_size > 0 || (has_pc && state->has_fault) || (has_link && state->has_link)) {
         return false;
     }
@@ -403,6 +421,19 @@ void st_layout_read_location(struct st_log_parser *parser, const struct st_field
     }
 }
 
+void st_layout_read_name(struct st_log_parser *parser, const struct st_fields *fields)
+{
+    struct st_parsed_crash *parsed = &parser->parsed;
+    for (size_t i = 0; i < st_min(parsed->raw_frames.count, MOST_NAMED); i++) {
+        struct st_raw_frame *raw = &parsed->raw_frames.items[i];
+        if (parsed->crash.frames.items[i].address == fields->numbers[ST_FIELD_PC] && !raw->symbol) {
+            raw->symbol = name_of(parser, fields->texts[ST_FIELD_NAME]);
+            raw->is_symbol_loose = true;
+            st_parsed_crash_forget_results(parsed);
+        }
+    }
+}
+
 void st_layout_note_place(struct st_log_parser *parser, const struct st_fields *fields)
 {
     struct st_layout_state *state = parser->state;
@@ -410,7 +441,7 @@ void st_layout_note_place(struct st_log_parser *parser, const struct st_fields *
     set_place(parser, fields, &state->place);
 }
 
-void st_layout_end(struct st_log_parser *parser)
+void st_layout_finish(struct st_log_parser *parser)
 {
     const struct st_layout_state *state = parser->state;
     if (state->has_place && parser->parsed.crash.frames.count == 0) {
@@ -418,7 +449,5 @@ void st_layout_end(struct st_log_parser *parser)
         struct st_crash_frame *frame =
             st_parsed_crash_add_frame(&parser->parsed, 0, &(struct st_raw_frame){0});
         frame->result = (struct symtrail_result){.frame = state->place};
-        parser->use.display = ST_SHOW_TEXT;
     }
-    parser->is_over = true;
 }

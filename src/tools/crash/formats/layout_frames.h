@@ -14,9 +14,11 @@ struct st_layout_state {
     const char *thread_name;
     bool has_threads;
     bool is_in_aftermath;
+    bool is_restated; /* so the next list is the one that has been read */
 
     bool is_in_stack;
     bool is_next_exact;
+    bool is_next_inlined;
     bool is_at_root;       /* the last frame is where its thread began */
     size_t stack_size;     /* of the last thread, without the frames that registers give */
     uint64_t last_number;  /* of its frames */
@@ -46,5 +48,8 @@ bool st_layout_read_registers(struct st_log_parser *parser, const struct st_fiel
 bool st_layout_read_glibc_fault(struct st_log_parser *parser, struct st_slice line);
 
 void st_layout_read_location(struct st_log_parser *parser, const struct st_fields *fields);
+void st_layout_read_name(struct st_log_parser *parser, const struct st_fields *fields);
 void st_layout_note_place(struct st_log_parser *parser, const struct st_fields *fields);
-void st_layout_end(struct st_log_parser *parser);
+
+/* Makes the place that was noted the only frame, if no stack has come. */
+void st_layout_finish(struct st_log_parser *parser);

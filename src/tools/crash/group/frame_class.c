@@ -87,6 +87,9 @@ static const char *const runtime_functions[] = {
     "operator new*", "operator delete*", "__cxxabiv1::*", "__gnu_cxx::__verbose_terminate_handler",
     "_Unwind_*", "__gxx_personality*", "__cxa_call_*", "backtrace", "_start", "start_thread",
     "__rust_alloc*", "__rust_start_panic", "__rustc::*", "__rdl_*", "__rg_*", "runtime.*", "internal/runtime/*",
+    "folly::symbolizer::*", "google::*FailureSignalHandler", "absl::*AbslFailureSignalHandler",
+    "llvm::sys::PrintStackTrace", "llvm::sys::RunSignalHandlers", "Envoy::SignalAction::*",
+    "runtime/debug.Stack", "runtime/debug.PrintStack",
     "log.Panic*", "log.(*Logger).Panic*", "sync.fatal", "internal/sync.fatal", NULL,
 };
 

@@ -361,6 +361,8 @@ void st_put_signature_name(struct st_buffer *out, const struct st_signature *sig
         st_put_bytes(out, library.text, library.length);
         st_put_char(out, '+');
         st_put_address(out, result->elf_address);
+    } else if (part->frame->address && !st_is_nowhere(part->frame)) {
+        st_put_address(out, part->frame->address); /* in a program that the log does not name */
     } else {
         st_put(out, "??");
     }

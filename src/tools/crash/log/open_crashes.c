@@ -80,6 +80,9 @@ static bool has_news(const struct st_open_crash *crash)
 static void report(struct st_open_crashes *open, struct st_open_crash *crash)
 {
     struct st_parsed_crash *parsed = &crash->parser.parsed;
+    if (crash->parser.is_over && crash->parser.format->finish) {
+        crash->parser.format->finish(&crash->parser);
+    }
     if (has_news(crash)) {
         st_resolve(parsed, open->libraries);
         parsed->crash.continues = crash->frames_reported > 0;
@@ -415,12 +418,50 @@ bool st_open_crashes_may_want(const struct st_open_crashes *open, struct st_slic
            (st_has_files_to_place(open->libraries) && st_has_address(line));
 }
 
+/* For a line that no crash has taken. Returns the one that takes it as the end of those before. */
+static struct st_open_crash *offer_rejoined(struct st_open_crashes *open,
+                                            const struct st_log_line *line,
+                                            struct st_log_line *whole)
+{
+    bool is_as_shown = line->plain.text == line->text.text && !line->message.length;
+    struct st_slice text =
+        st_cut_line_add(&open->cut, is_as_shown ? line->text : (struct st_slice){0});
+    if (text.length == 0) {
+        return NULL;
+    }
+
+    struct st_line_origin origin;
+    struct st_slice rest;
+    *whole = (struct st_log_line){.text = line->text, .plain = text, .number = line->number};
+    take_origin(whole, &rest, &origin);
+    struct st_open_crash *crash = crash_of(open, &origin, ANY_CRASH);
+    if (!crash) {
+        return NULL;
+    }
+
+    size_t skipped = crash->parser.lines_skipped;
+    crash->parser.lines_skipped -= st_min(skipped, open->cut.count);
+    if (offer(open, crash, text)) {
+        return crash;
+    }
+    crash->parser.lines_skipped = skipped;
+    return NULL;
+}
+
 void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line *line)
 {
     struct st_open_crash *taker = NULL;
+    struct st_log_line whole;
     if (line->plain.length > 0) {
         open->line_count++;
         taker = route(open, line);
+    }
+    if (!taker && open->list.count > 0) {
+        taker = offer_rejoined(open, line, &whole);
+        line = taker ? &whole : line;
+    }
+    if (taker || open->list.count == 0) {
+        open->cut.count = 0;
     }
 
     if (taker || !seeks_addresses(open) ||
@@ -518,5 +559,6 @@ void st_open_crashes_finish(struct st_open_crashes *open)
     st_vec_free(&open->blocks);
     st_markup_contexts_free(&open->markup);
     open->part->unproven_line = open->run.unproven_line;
+    st_buffer_free(&open->cut.text);
     st_address_run_free(&open->run);
 }

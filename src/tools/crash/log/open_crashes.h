@@ -7,6 +7,7 @@
 
 #include "tools/crash/formats/markup.h"
 #include "tools/crash/log/address_run.h"
+#include "tools/crash/log/cut_line.h"
 #include "tools/crash/output/report.h"
 #include "tools/crash/resolve/libraries.h"
 
@@ -33,6 +34,7 @@ struct st_open_crashes {
     uint64_t held_since; /* in ms; 0 if the clock has not been read since it was reset */
     uint64_t line_count; /* not counting blank ones */
     struct st_markup_contexts markup;
+    struct st_cut_line cut;
     struct st_address_run run;
     uint64_t run_since; /* as held_since */
 };

@@ -63,7 +63,7 @@ static bool is_time(struct st_slice word)
            isdigit((unsigned char)word.text[1]);
 }
 
-static bool is_source_place(struct st_slice word)
+bool st_is_source_place(struct st_slice word)
 {
     static const char *const endings[] = {"c", "cc", "cpp", "cxx", "h", "hpp", "py", "rs", NULL};
     const char *dot = st_find_last(word, ".");
@@ -96,7 +96,7 @@ static bool is_name_in_brackets(const struct prefix_parser *prefix, struct st_sl
     /* Without a digit, a later one may be the name of the function that logs. */
     bool is_address = st_match(&left, "%x%$", NULL) && inside.length >= 8;
     return isalpha((unsigned char)inside.text[0]) && !has_any_of(inside, " ") && !is_address &&
-           !is_level(inside) && !is_keyword(inside) && !is_source_place(inside) &&
+           !is_level(inside) && !is_keyword(inside) && !st_is_source_place(inside) &&
            (prefix->is_first || has_any_of(inside, "0123456789"));
 }
 
@@ -166,7 +166,7 @@ static bool is_label(struct st_slice word)
 {
     struct st_slice name = {word.text, word.length - 1};
     return st_slice_ends(word, ":") && islower((unsigned char)word.text[0]) && !is_level(name) &&
-           !is_keyword(name) && !is_source_place(word) && !has_any_of(name, ":(");
+           !is_keyword(name) && !st_is_source_place(word) && !has_any_of(name, ":(");
 }
 
 /* "app[70]:" or "kernel:", either after a host's name; "web_1 |"; or "3:". */

@@ -22,3 +22,6 @@ ST_INLINE bool st_origin_names_equal(const struct st_line_origin *a, const struc
     return st_slice_equal((struct st_slice){a->name, a->name_length},
                           (struct st_slice){b->name, b->name_length});
 }
+
+/* Whether a word is the name of a source file, with or without a line. */
+bool st_is_source_place(struct st_slice word);

@@ -100,7 +100,7 @@ static void take_message(struct log_reader *log, struct st_slice line)
     }
 
     if (is_plain && !st_open_crashes_may_want(&log->open, text) &&
-        !st_unwrapper_needs_all(&log->unwrapper)) {
+        !st_unwrapper_needs(&log->unwrapper, text)) {
         st_open_crashes_pass(&log->open, text);
     } else if (st_unwrap(&log->unwrapper, text, &unwrapped)) {
         take_wrapped(log, text, &unwrapped);

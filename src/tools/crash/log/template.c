@@ -46,6 +46,7 @@ static const struct st_template_token named_tokens[] = {
     {TOKEN_TEXT, ST_FIELD_PATH, .text = "<path>"},
     {TOKEN_TEXT, ST_FIELD_THREAD, .text = "<thread>"},
     {TOKEN_TEXT, ST_FIELD_REST, .text = "<rest>"},
+    {TOKEN_TEXT, ST_FIELD_FILE, .text = "<anyfile>"},
     {TOKEN_WORD, ST_FIELD_NAME, .text = "<symbol>"},
     {TOKEN_WORD, ST_FIELD_PATH, .text = "<library>"},
     {TOKEN_WORD, ST_FIELD_FILE, .text = "<source>"},

@@ -7,7 +7,7 @@
  *     <n> <line> <column> <pid> <tid> <d>              a decimal number; the last is not kept
  *     <pc> <lr> <address> <offset> <delta> <base> <x>  a hexadecimal one; likewise
  *     <signal> <id>                                    letters and digits
- *     <name> <path> <thread> <rest>                    the shortest text that lets the rest match
+ *     <name> <path> <thread> <rest> <anyfile>          the shortest text that lets the rest match
  *     <symbol> <library> <source>                      a name, a path or a file without blanks
  *     <file> <args>                                    text without an opening parenthesis
  *     <...>  <_>  <=>                                  anything; any blanks; those around : or =

@@ -8,6 +8,7 @@
 #define SYSLOG_LINE_FEED "#012"
 #define JSON_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL)
 #define DEEPEST_FIELD 4
+#define SPLIT_CHARACTER_GROWTH 12 /* each byte of one, at either end, becomes U+FFFD */
 
 static const char *const message_keys[] = {
     "log",  "message", "msg",     "@message", "textPayload", "short_message",
@@ -22,6 +23,9 @@ void st_unwrapper_free(struct st_unwrapper *unwrapper)
     st_buffer_free(&unwrapper->text);
     st_buffer_free(&unwrapper->writer);
     st_buffer_free(&unwrapper->field);
+    st_buffer_free(&unwrapper->outer);
+    st_buffer_free(&unwrapper->pieces[0]);
+    st_buffer_free(&unwrapper->pieces[1]);
 }
 
 /* A record's text is its message, and any other field of several lines, such as "stacktrace". */
@@ -73,11 +77,32 @@ static void add_members(struct st_unwrapper *self, json_t *object, unsigned dept
     }
 }
 
+/* False if the object is no piece of a line. The last piece gives the whole line as the text. */
+static bool add_piece(struct st_unwrapper *self, const json_t *object)
+{
+    struct st_slice piece = string_of(json_object_get(object, "log"));
+    struct st_slice stream = string_of(json_object_get(object, "stream"));
+    struct st_buffer *line = &self->pieces[st_slice_is(stream, "stderr")];
+    bool goes_on = piece.length - ST_DOCKER_PIECE <= SPLIT_CHARACTER_GROWTH &&
+                   !st_slice_ends(piece, "\n") && line->bytes.count < ST_LONGEST_WRAPPED;
+    if (!piece.text || !stream.text || (!goes_on && line->bytes.count == 0)) {
+        return false;
+    }
+
+    st_put_bytes(line, piece.text, piece.length);
+    st_must(!line->failed);
+    if (!goes_on) {
+        add_field(self, st_slice_of("log"), st_buffer_slice(line));
+        st_buffer_clear(line);
+    }
+    return true;
+}
+
 static bool read_object(struct st_unwrapper *self, struct st_slice text)
 {
     json_t *object = json_loadb(text.text, text.length, JSON_FLAGS, NULL);
     bool is_object = json_is_object(object);
-    if (is_object) {
+    if (is_object && !add_piece(self, object)) {
         add_members(self, object, 0);
     }
     json_decref(object);
@@ -296,6 +321,26 @@ static bool unwrap_markdown(struct st_unwrapper *self, struct st_slice line)
     return true;
 }
 
+/* A container's runtime wraps each line of a program that has a logger of its own. */
+static void unwrap_inner(struct st_unwrapper *self)
+{
+    struct st_slice text = st_buffer_slice(&self->text);
+    bool is_json = st_slice_starts(text, "{\"") && st_slice_ends(text, "}");
+    if (!(is_json || st_find(text, "msg=\"")) || st_find(text, "\n")) {
+        return;
+    }
+
+    st_buffer_clear(&self->outer);
+    st_put_bytes(&self->outer, text.text, text.length);
+    st_must(st_buffer_room(&self->outer, 0) && !self->outer.failed);
+    text = st_buffer_slice(&self->outer);
+    st_buffer_clear(&self->text);
+    if (!(is_json ? read_object(self, text) : unwrap_logfmt(self, text))) {
+        st_buffer_clear(&self->text);
+        st_put_bytes(&self->text, text.text, text.length);
+    }
+}
+
 bool st_unwrap(struct st_unwrapper *unwrapper, struct st_slice line, struct st_unwrapped *out)
 {
     static bool (*const wrappers[])(struct st_unwrapper *, struct st_slice) = {
@@ -320,6 +365,9 @@ bool st_unwrap(struct st_unwrapper *unwrapper, struct st_slice line, struct st_u
         st_buffer_clear(&unwrapper->writer);
         found = wrappers[i](unwrapper, st_slice_trim(line));
         out->is_record = wrappers[i] != unwrap_syslog && wrappers[i] != unwrap_markdown;
+    }
+    if (found && out->is_record) {
+        unwrap_inner(unwrapper);
     }
     if (found) {
         st_must(st_buffer_room(&unwrapper->text, 0) && !unwrapper->text.failed &&

@@ -301,6 +301,9 @@ static void look_up(struct st_parsed_crash *parsed, struct symtrail *symbolizer,
         if (raw->kind != ST_RAW_NONE) {
             frames[i].result = results[i];
             add_from_log(parsed, raw, &symbolizer->settings, &frames[i].result);
+        } else if (st_slice_starts(st_text_slice(raw->symbol), "_Z")) {
+            frames[i].result.frame.function = NULL;
+            add_from_log(parsed, raw, &symbolizer->settings, &frames[i].result);
         }
         if (raw->is_link) {
             frames[i].is_guess = !is_caller(&frames[i], raw);
