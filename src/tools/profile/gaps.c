@@ -148,7 +148,8 @@ static void note_missed_ticks(const struct st_recorder *recorder, const struct s
 {
     uint64_t period_ns = st_period_ns(sampler->sampling);
     uint64_t ticks = sampler->losses.unsampled_ns / period_ns;
-    if (ticks < NOTABLE_TICKS || (recorder->sample_count && !notable_share(recorder, ticks))) {
+    uint64_t taken = recorder->sample_count + sampler->losses.samples;
+    if (ticks < NOTABLE_TICKS || 100 * ticks < NOTABLE_PERCENT * taken) {
         return;
     }
     const char *cause =
