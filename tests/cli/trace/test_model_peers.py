@@ -125,6 +125,16 @@ def test_qemu_uses_its_old_translation_until_the_fence(tmp_path):
     assert checked("--elf", program, log)["model"]["unknown_results"] == 0
 
 
+def test_an_instruction_that_traps_may_not_write_its_register(tmp_path):
+    program = riscv_random.build(tmp_path / "elf", 0, 32, for_qemu=True, sections=3)
+    text = qemu_log(program, tmp_path / "log", 32).read_text()
+    trap = re.search(r"cause:0*2, epc:0x(\w+),(?s:.*?)/a0 +\w{7}(\w)", text)
+    digit = f"{int(trap[2], 16) ^ 1:x}"
+    (tmp_path / "log").write_text(text[: trap.start(2)] + digit + text[trap.end(2) :])
+    report = symtrail("trace", "diff", "--elf", program, tmp_path / "log", status=3).stdout
+    assert f"differs in a0, at {int(trap[1], 16):#x}" in report
+
+
 def test_a_wrong_trap_cause_is_found(spike_run, tmp_path):
     program, log, _ = spike_run
     (tmp_path / "log").write_text(log.read_text().replace("_illegal_instruction", "_breakpoint"))

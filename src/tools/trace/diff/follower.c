@@ -316,7 +316,7 @@ static ST_NOINLINE bool check_trap(struct st_follower *follower, const struct st
 {
     const struct st_iss *iss = follower->iss;
     if (st_step_has_trapped(step)) {
-        return check_exception(follower, step->trap);
+        return check_exception(follower, step->trap) && st_follower_check_unchanged(follower, step);
     }
 
     /* A log may end at the instruction that stops the run, such as an ebreak. */

@@ -73,6 +73,9 @@ void st_follower_resume(struct st_follower *follower);
 /* Private to trace/diff: comparing what the instruction did, if it has not trapped. */
 bool st_follower_check_effects(struct st_follower *follower, const struct st_diff_step *step,
                                struct st_partial old_rd);
+
+/* If it has trapped, no integer register may be new. */
+bool st_follower_check_unchanged(struct st_follower *follower, const struct st_diff_step *step);
 void st_follower_fill_guide(struct st_follower *follower, const struct st_diff_step *step,
                             const struct st_iss_op *op);
 

@@ -291,6 +291,21 @@ ST_INLINE bool check_register(struct st_follower *follower, const struct st_writ
                : st_follower_misses(follower, ST_DIFFERENT_REGISTER, write->reg, ST_REF, value);
 }
 
+bool st_follower_check_unchanged(struct st_follower *follower, const struct st_diff_step *step)
+{
+    /* A core's tracer may print a result that was never written. QEMU shows the registers. */
+    const struct st_iss *iss = follower->iss;
+    unsigned rd = strcmp(follower->facts->format, "qemu") == 0 ? ST_RV_ZERO : iss->op->rd;
+    for (uint32_t i = 0; i < step->write_count && iss->events & ST_DID_TRAP; i++) {
+        const struct st_write *write = &step->writes[i];
+        if (write->reg && write->reg < ST_FIRST_FLOAT && write->reg != rd &&
+            !check_register(follower, write)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Some logs tell only of changes, and some of only one register file. */
 static bool may_lack_write(const struct st_follower *follower, const struct st_diff_step *step,
                            struct st_partial old_rd)
