@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import select
 import shutil
 import subprocess
@@ -53,6 +54,7 @@ UNTAUGHT = [
     "[thread 0x7f00000016c0] <{pc:x}>\n\n",
     "\t{moved:#018x}\n",
     '{{"level":"fatal","msg":"at {pc:#x}"}}\n',
+    '{{"log":"\\t{pc:#x}\\n","stream":"stderr"}}\n',
     "{pc:#x}, ",
     "{pc:#x} ???\n\t../some/file.c:{n}\n",
 ]
@@ -104,6 +106,33 @@ def test_another_build_gives_no_names(app, pcs, tmp_path):
     assert stacks(lines_of("{pc:#x}\n", pcs), "--exe", tmp_path / "app") == []
     (found,) = stacks(lines_of("    @ {pc:#x} (unknown)\n", pcs), "--exe", tmp_path / "app")
     assert all(str(tmp_path) not in (each["module"] or "") for each in found["threads"][0]["stack"])
+
+
+@pytest.mark.unsanitized
+def test_a_frame_that_an_edit_has_moved_gives_no_names(library):
+    """All other frames are before the edit, and fit the other build too."""
+    path, graph = library
+    generator = random.Random(18)
+    made = [graph.stack(10, generator) for _ in range(50)]
+    made = [[BASE + call.returns_to for call in calls] for calls in made]
+    code = run("objdump", "-d", "--no-show-raw-insn", path).stdout
+    starts = {BASE + int(word, 16) for word in re.findall(r"^ +(\w+):\t", code, re.M)}
+
+    def count(change):
+        text = "".join("stack\n" + lines_of("{pc:#x}\n", change(pcs)) for pcs in made)
+        return len(stacks(text, "--exe", path))
+
+    def call_before(pc):
+        return next(at for at in range(pc - 1, 0, -1) if at in starts)
+
+    def amid_instruction(pc):
+        return next(at for at in range(pc, 0, -1) if not {at, at + 1} & starts)
+
+    callback, trampoline = 0x7F0000001235, 0x7F0000001230
+    assert count(lambda pcs: [call_before(pcs[0]), *pcs[1:]]) >= 45
+    assert count(lambda pcs: [amid_instruction(pcs[0]), *pcs[1:]]) <= 5
+    assert count(lambda pcs: [*pcs[:8], trampoline, call_before(pcs[8]), pcs[9]]) >= 45
+    assert count(lambda pcs: [*pcs[:8], callback, call_before(pcs[8]), pcs[9]]) <= 5
 
 
 def test_two_builds_that_fit_alike_give_no_names(app, pcs, tmp_path):

@@ -40,6 +40,7 @@ static const char *take_address(struct st_slice *line, uint64_t *value)
 
     const char *end = line->text + line->length;
     for (const char *at = line->text; at < end; at++) {
+        at += at > line->text && at[-1] == '\\' && (*at == 'n' || *at == 't'); /* JSON's escapes */
         const char *start = at;
         while (at < end && is_word_character(*at)) {
             at++;
@@ -58,6 +59,14 @@ bool st_has_address(struct st_slice line)
 {
     uint64_t value;
     return take_address(&line, &value);
+}
+
+bool st_has_lone_address(struct st_slice line)
+{
+    uint64_t value;
+    const char *first = line.text;
+    const char *start = take_address(&line, &value);
+    return start && (start == first || start[-1] != '+') && !take_address(&line, &value);
 }
 
 static uint64_t shape_of(struct st_slice text)

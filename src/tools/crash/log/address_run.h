@@ -42,6 +42,9 @@ struct st_address_run {
 /* Whether the line has a number that could be an address of code. */
 bool st_has_address(struct st_slice line);
 
+/* Whether it has just one, and that is no offset in a file or a function. */
+bool st_has_lone_address(struct st_slice line);
+
 /*
  * Keeps a line as it is `shown`, with the addresses of its `plain` form. Amid others, a blank one
  * or a source line is kept too. False, and nothing is kept, if it has none.

@@ -418,6 +418,11 @@ bool st_open_crashes_may_want(const struct st_open_crashes *open, struct st_slic
            (st_has_files_to_place(open->libraries) && st_has_address(line));
 }
 
+bool st_open_crashes_want_only_address(const struct st_open_crashes *open, struct st_slice line)
+{
+    return open->list.count == 0 && st_has_lone_address(line) && !st_may_begin_crash(line);
+}
+
 /* For a line that no crash has taken. Returns the one that takes it as the end of those before. */
 static struct st_open_crash *offer_rejoined(struct st_open_crashes *open,
                                             const struct st_log_line *line,

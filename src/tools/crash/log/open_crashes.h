@@ -41,6 +41,10 @@ struct st_open_crashes {
 
 /* A quick test of a line, wrapped or not. If it is false, st_open_crashes_pass will do for it. */
 bool st_open_crashes_may_want(const struct st_open_crashes *open, struct st_slice line);
+
+/* Whether nothing but its one address matters, so that a wrapped line can be taken as it is. */
+bool st_open_crashes_want_only_address(const struct st_open_crashes *open, struct st_slice line);
+
 void st_open_crashes_pass(struct st_open_crashes *open, struct st_slice text);
 
 void st_open_crashes_take(struct st_open_crashes *open, const struct st_log_line *line);

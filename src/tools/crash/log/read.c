@@ -99,9 +99,13 @@ static void take_message(struct log_reader *log, struct st_slice line)
         st_unwrapper_check_header(&log->unwrapper, text);
     }
 
-    if (is_plain && !st_open_crashes_may_want(&log->open, text) &&
-        !st_unwrapper_needs(&log->unwrapper, text)) {
+    bool may_skip = is_plain && !st_unwrapper_needs(&log->unwrapper, text);
+    if (may_skip && !st_open_crashes_may_want(&log->open, text)) {
         st_open_crashes_pass(&log->open, text);
+    } else if (may_skip && st_slice_starts(text, "{\"") &&
+               st_open_crashes_want_only_address(&log->open, text)) {
+        struct st_log_line as_is = {.text = text, .plain = text, .number = log->lines.number};
+        st_open_crashes_take(&log->open, &as_is);
     } else if (st_unwrap(&log->unwrapper, text, &unwrapped)) {
         take_wrapped(log, text, &unwrapped);
     } else {

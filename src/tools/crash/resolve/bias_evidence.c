@@ -24,9 +24,11 @@
 #define JUNK_BITS (-6.0)
 
 #define MOST_STRAYS 3
+#define USUAL_HANDLER_FRAMES 4 /* with the trampoline */
 #define FEWEST_CALLS_TO_READ_SYMBOLS 2
 #define LARGEST_UNSIZED 1024 /* the function before an address, where there are no symbols */
 #define LONGEST_FOLLOWED 4096
+#define LONGEST_DECODED (64 * ST_KIB)
 #define MOST_TAIL_CALLS 2
 
 struct weighing {
@@ -259,12 +261,60 @@ static void weigh_name(struct weighing *self, size_t index, uint64_t elf_addr)
     }
 }
 
-/* A signal's trampoline is in another file, or can be seen; and the exact pc follows it. */
+/*
+ * The exact pc follows a signal's trampoline. If that is in another file and far down the stack, it
+ * must be aligned as glibc's is, or any callback would excuse a frame that follows no call.
+ */
 static bool may_be_exact(const struct weighing *self, size_t index)
 {
     const struct st_elf *elf = self->file->elf;
-    return self->stack->frames[index].is_top || !is_in_image(self, index - 1) ||
-           st_elf_is_signal_return(elf, elf_addr_of(self, index - 1));
+    if (self->stack->frames[index].is_top) {
+        return true;
+    }
+    if (is_in_image(self, index - 1)) {
+        return st_elf_is_signal_return(elf, elf_addr_of(self, index - 1));
+    }
+
+    const struct st_bare_frame *callee = &self->stack->frames[index - 1];
+    uint64_t alignment = st_max(elf->arch->restorer_alignment, 1);
+    return index <= USUAL_HANDLER_FRAMES || callee->is_elsewhere ||
+           callee->address % alignment == 0 ||
+           (callee->address + self->evidence->is_moved) % alignment == 0;
+}
+
+/* False if decoding its function steps over the address, as it may in a slightly other build. */
+static bool may_be_instruction(const struct weighing *self, uint64_t elf_addr)
+{
+    const struct st_elf *elf = self->file->elf;
+    struct st_function_symbol function;
+    if (!self->module || !elf->arch->decode || elf->arch->mode_bit ||
+        !function_at(self->module, elf_addr, &function) ||
+        elf_addr - function.start > LONGEST_DECODED) {
+        return true;
+    }
+
+    uint64_t at = function.start;
+    while (at < elf_addr) {
+        uint8_t code[ST_DECODER_REACH + ST_SLACK] = {0};
+        struct st_cursor in =
+            st_cursor_over(code, st_elf_read_code(elf, at, code, ST_DECODER_REACH), false);
+        struct st_effects step = {.via = ST_ZERO_REGISTER};
+        if (!elf->arch->decode(&in, at, &step) || step.size == 0) {
+            return true;
+        }
+        at += step.size;
+    }
+    return at == elf_addr;
+}
+
+/* Writers differ in whether they move the first frame back as they do the others. */
+static bool may_be_pc(const struct weighing *self, size_t index)
+{
+    uint64_t logged = self->stack->frames[index].address - self->evidence->bias;
+    uint64_t moved = elf_addr_of(self, index);
+    return may_be_instruction(self, logged) ||
+           (moved != logged && may_be_instruction(self, moved)) ||
+           call_before(self->file->elf, &(uint64_t){logged + 1}).is_call;
 }
 
 /* The address follows no call. False if nothing explains that. */
@@ -277,6 +327,9 @@ static bool weigh_stray(struct weighing *self, size_t index, uint64_t elf_addr)
         return true;
     }
     if (is_code && may_be_exact(self, index)) {
+        if (!may_be_pc(self, index)) {
+            return false;
+        }
         self->evidence->bits += EXACT_PC_BITS;
         weigh_name(self, index, elf_addr);
     } else if (is_last || stack->frames[index].is_top) {
@@ -309,7 +362,7 @@ static bool weigh_frame(struct weighing *self, size_t index)
     }
     if (frame->is_exact) {
         weigh_name(self, index, elf_addr);
-        return true;
+        return may_be_pc(self, index);
     }
 
     struct st_call call = call_before(self->file->elf, &elf_addr);
