@@ -32,6 +32,8 @@ CAUSES = {
     "throw": "uncaught exception std::runtime_error: bad key: colour",
     "throw-own": "uncaught exception Own: my own text",
     "throw-derived": "uncaught exception Derived: far out",
+    "throw-retold": "uncaught exception Retold",
+    "throw-stream": "uncaught exception std::__ios_failure: basic_ios::clear: iostream error",
     "throw-int": "uncaught exception int: 42",
     "throw-text": "uncaught exception char const*: plain text",
     "throw-noexcept": "uncaught exception std::runtime_error: broken promise",

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <ios>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdexcept>
@@ -37,6 +38,17 @@ struct Own : std::exception {
     const char *what() const noexcept override
     {
         return "my own text";
+    }
+};
+
+struct Retold : std::runtime_error {
+    Retold() : std::runtime_error("not what it says")
+    {
+    }
+
+    const char *what() const noexcept override
+    {
+        return getenv("PATH");
     }
 };
 
@@ -232,6 +244,11 @@ static void throw_up(const std::string &how)
         throw Own();
     } else if (how == "throw-derived") {
         throw Derived();
+    } else if (how == "throw-retold") {
+        throw Retold();
+    } else if (how == "throw-stream") {
+        std::ios stream(nullptr);
+        stream.exceptions(std::ios::badbit);
     } else if (how == "throw-int") {
         throw 42;
     } else if (how == "throw-text") {

@@ -121,7 +121,8 @@ static bool find_base(struct st_death *death, const char *name, struct thrown_ob
 
     uint64_t own_type = st_death_word(death, st_death_word(death, object->type) - WORD);
     struct st_slice kind = name_of(death, own_type);
-    bool is_single = st_slice_is(kind, "N10__cxxabiv120__si_class_type_infoE");
+    bool is_single = st_slice_is(kind, "N10__cxxabiv120__si_class_type_infoE") ||
+                     st_slice_is(kind, "St19__iosfail_type_info");
     bool is_multiple = st_slice_is(kind, "N10__cxxabiv121__vmi_class_type_infoE");
     uint64_t count = is_multiple ? st_death_word(death, object->type + 2 * WORD) >> 32 : is_single;
     for (uint64_t i = 0; *steps_left > 0 && i < count; i++) {
@@ -199,6 +200,15 @@ static uint64_t run_getter(const struct st_death *death, uint64_t pc, uint64_t o
     return 0;
 }
 
+/* A program's own `what` may return any text, whatever its base class has. */
+static bool is_standard(const struct st_death *death, uint64_t function)
+{
+    struct symtrail_result result = {0};
+    st_must(symtrail_lookup(death->crash->target->source, &function, 1, 0, &result) != -ENOMEM);
+    struct st_slice name = st_slice_of(result.symbol);
+    return st_slice_starts(name, "std::") || st_slice_starts(name, "_ZNKSt");
+}
+
 /* `what` follows the two destructors. The two common bases keep their text after the vtable. */
 static const char *text_of(struct st_death *death, struct thrown_object object)
 {
@@ -217,8 +227,9 @@ static const char *text_of(struct st_death *death, struct thrown_object object)
     }
     uint64_t what = st_death_word(death, st_death_word(death, base.addr) + 2 * WORD);
     uint64_t text = run_getter(death, what, base.addr);
-    if (!text && (as_base(death, "St13runtime_error", &object) ||
-                  as_base(death, "St11logic_error", &object))) {
+    if (!text && is_standard(death, what) &&
+        (as_base(death, "St13runtime_error", &object) ||
+         as_base(death, "St11logic_error", &object))) {
         text = st_death_word(death, object.addr + WORD);
     }
     return text ? st_death_c_string(death, text) : NULL;
