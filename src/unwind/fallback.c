@@ -2,6 +2,7 @@
  * Finding a caller where no rules say how. Nothing here searches the stack for what looks like a
  * return address: old ones lie all over it. Each way needs evidence, and without any the walk ends.
  */
+#include "arch/linux.h"
 #include "formats/elf/plt.h"
 #include "unwind/expression.h"
 #include "unwind/module_code.h"
@@ -339,6 +340,20 @@ static bool skips_callers(struct st_walk *walk, const struct frame_record *recor
 }
 
 /* Generated code and assembly may be entered in ways that their instructions do not show. */
+/* A thread that has not run yet stands where its parent's `clone` returns, with a result of 0. */
+static bool has_just_begun(struct st_walk *walk)
+{
+    const struct st_arch *arch = walk->target->arch;
+    const struct st_linux_abi *abi = st_linux_abi_of(arch);
+    const struct st_registers *registers = &walk->frame.registers;
+    uint8_t code[sizeof abi->system_call];
+    return abi && abi->system_call_size && walk->frame.found_by == ST_BY_REGISTERS &&
+           st_register_is_known(registers, arch->result) && registers->values[arch->result] == 0 &&
+           st_walk_read_code(walk, registers->pc - abi->system_call_size, code,
+                             abi->system_call_size) &&
+           memcmp(code, abi->system_call, abi->system_call_size) == 0;
+}
+
 bool st_step_by_code(struct st_walk *walk)
 {
     struct frame_record found = {0};
@@ -353,7 +368,7 @@ bool st_step_by_code(struct st_walk *walk)
         count_frameless(walk);
         return st_step_by_rules(walk);
     }
-    if (walk->row->may_start_thread) {
+    if (walk->row->may_start_thread || has_just_begun(walk)) {
         return st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     }
     bool has_record =
