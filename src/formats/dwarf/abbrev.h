@@ -81,6 +81,15 @@ ST_INLINE bool st_abbrev_has_code(const struct st_abbrev *abbrev)
     return abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
 }
 
+/* What the attribute of variable size has beyond one byte, or SIZE_MAX if it is long. */
+ST_INLINE size_t st_abbrev_extra_size(const struct st_abbrev *abbrev, const uint8_t *attributes)
+{
+    const uint8_t *length = attributes + abbrev->length_at;
+    unsigned mask = abbrev->length_mask;
+    bool is_long = length[0] & (mask << 1 | (length[1] & mask)) & 0x80;
+    return ST_UNLIKELY(is_long) ? SIZE_MAX : (length[0] & mask & 0x7f) + ((length[0] & mask) >> 7);
+}
+
 /* A compiled table. It points at the vectors that it was compiled into, or at a copy of them. */
 struct st_abbrevs {
     const struct st_abbrev *entries; /* the first stands for the zero that ends a list */

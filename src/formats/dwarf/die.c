@@ -156,6 +156,36 @@ bool st_die_walk_next(struct st_die_walk *walk)
     return advance(walk, 0);
 }
 
+/* The size of most DIEs follows from their abbreviation and one byte, so they need not be read. */
+static void pass_plain_dies(struct st_die_walk *walk, size_t floor)
+{
+    const struct st_abbrevs *table = &walk->die.unit->abbrevs;
+    const uint8_t *at = walk->in.at;
+    const uint8_t *end = walk->in.end;
+    const size_t last_code = st_min(table->dense_count, INT8_MAX); /* of those in one byte */
+    size_t depth = walk->next_depth;
+    while (depth > floor && at < end && *at <= last_code) {
+        if (*at == 0) {
+            at++;
+            depth--;
+            continue;
+        }
+        const struct st_abbrev *abbrev = &table->entries[*at];
+        size_t left = (size_t)(end - at) - 1;
+        if (!(abbrev->is_fixed || abbrev->passed_in) || abbrev->fixed_size > left) {
+            break;
+        }
+        size_t extra = abbrev->is_fixed ? 0 : st_abbrev_extra_size(abbrev, at + 1);
+        if (extra > left - abbrev->fixed_size) {
+            break;
+        }
+        at += 1 + abbrev->fixed_size + extra;
+        depth += abbrev->has_children != 0;
+    }
+    walk->in.at = at;
+    walk->next_depth = depth;
+}
+
 void st_die_walk_skip_children(struct st_die_walk *walk)
 {
     const struct st_unit *unit = walk->die.unit;
@@ -168,18 +198,7 @@ void st_die_walk_skip_children(struct st_die_walk *walk)
             walk->next_depth = floor;
         }
     }
-    /* Most DIEs have a fixed size, and need not be read. */
-    while (walk->next_depth > floor && st_cursor_left(&walk->in) > 0) {
-        struct st_cursor in = walk->in;
-        uint64_t code = st_read_uleb(&in);
-        const struct st_abbrev *abbrev = code ? st_abbrevs_find(&unit->abbrevs, code) : NULL;
-        if (code == 0 || (abbrev && abbrev->is_fixed)) {
-            st_skip(&in, abbrev ? abbrev->fixed_size : 0);
-            walk->next_depth =
-                abbrev ? walk->next_depth + (abbrev->has_children != 0) : walk->next_depth - 1;
-            walk->in = in;
-        } else if (!advance(walk, floor)) {
-            break;
-        }
-    }
+    do {
+        pass_plain_dies(walk, floor);
+    } while (advance(walk, floor));
 }

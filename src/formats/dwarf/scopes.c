@@ -175,15 +175,6 @@ static void close_scope(struct scope_walk *walk)
     }
 }
 
-/* What the attribute of variable size has beyond one byte, or SIZE_MAX if it is long. */
-ST_INLINE size_t extra_size(const struct st_abbrev *abbrev, const uint8_t *attributes)
-{
-    const uint8_t *length = attributes + abbrev->length_at;
-    unsigned mask = abbrev->length_mask;
-    bool is_long = length[0] & (mask << 1 | (length[1] & mask)) & 0x80;
-    return ST_UNLIKELY(is_long) ? SIZE_MAX : (length[0] & mask & 0x7f) + ((length[0] & mask) >> 7);
-}
-
 /* Passes a DIE or its whole subtree, with no branch on which. False if its program must run. */
 ST_INLINE bool pass_die(struct st_cursor *in, const uint8_t *unit_start,
                         const struct st_abbrev *abbrev, unsigned context, bool has_siblings,
@@ -198,7 +189,7 @@ ST_INLINE bool pass_die(struct st_cursor *in, const uint8_t *unit_start,
     size_t distance = 0;
     size_t jumps = 0;
     if (ST_UNLIKELY(abbrev->length_mask)) {
-        distance = extra_size(abbrev, attributes);
+        distance = st_abbrev_extra_size(abbrev, attributes);
     } else if (has_siblings) {
         size_t next = (size_t)(attributes - unit_start) + abbrev->fixed_size;
         size_t sibling = st_load32(attributes + abbrev->sibling_at, in->big_endian);
