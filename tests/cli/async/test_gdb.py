@@ -14,7 +14,7 @@ import pytest
 from support import kernel, rust, stubs
 from support.editors import ROOTS_AND_READERS, SCRIPT, TREE, debug_kernel, gdb, live, named, trees
 from support.tools import BUILD, need, run, symtrail
-from support.tracing import walk
+from support.tracing import own_counts, walk
 
 LINES = rust.marked_lines("rounds")
 AT_REPORT = "break rounds::report"
@@ -97,6 +97,17 @@ def test_ctrl_c_during_a_traced_poll_stops_there_and_changes_no_count(rounds):
     output = gdb(rounds, *commands).stdout
     assert re.search(r"^Interrupted, .*rounds::", output, re.M)
     assert live(trees(output)[0], "rounds::run")["polls"] == polls_at_stops(output)[-1] == 5
+
+
+def test_a_root_leaves_out_what_runs_elsewhere():
+    """One more `leaf` runs under another task, and deeper in the stack than the root."""
+    need("rustc")
+    done = gdb(rust.rustc_program("traced"), "async trace --root job", "run jobs", TREE)
+    (tree,) = trees(done.stdout)
+    assert [root["name"] for root in tree["roots"]] == ["traced::job"] * 2
+    for name, count in (("leaf", 6), ("boxed", 2)):
+        polls = [it["polls"] for it in walk(tree["roots"]) if it["name"] == f"traced::{name}"]
+        assert sorted(polls) == own_counts(done.stdout + done.stderr)[name][:count]
 
 
 def test_whitelist_and_root(rounds, tmp_path):

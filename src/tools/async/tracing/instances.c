@@ -212,11 +212,12 @@ static void enter(struct st_instances *instances, const struct st_plan *plan, st
                                                               : ST_STATE_DROPPED);
         instance = NULL;
     }
-    if (!instance && stack->count == 0 && !st_plan_is_root(plan, function)) {
-        return;
-    }
 
     struct st_instance *parent = parent_of(instances, stack, event);
+    bool is_outside = plan->has_root ? parent == &instances->top : stack->count == 0;
+    if (!instance && is_outside && !st_plan_is_root(plan, function)) {
+        return;
+    }
     instance = instance ? instance
                         : st_instance_table_add(instances, plan, function, parent, space,
                                                 event->runtime_addr);

@@ -65,7 +65,10 @@ static void add_probes(struct st_plan *plan, const struct st_function *function)
     if (!coverage->counts) {
         *coverage = st_probes_find(plan->functions, function, &found);
     }
-    coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE;
+
+    /* Only the ends of a named root's polls tell what runs outside it. */
+    coverage->leaves &= plan->wants_leaves || function->kind == ST_FUNCTION_FUTURE ||
+                        planned_of(plan, function)->is_root;
     if (plan->most_addresses && !st_budget_fit(plan, function, &found, coverage)) {
         planned_of(plan, function)->has_no_room = true;
     }
