@@ -32,8 +32,8 @@ struct st_function_summary {
     const char *name;
     uint64_t calls;                /* the instances that were polled */
     uint64_t poll_count;           /* or the calls of a sync helper */
-    bool is_hot;                   /* so only some of its polls and latencies were timed */
-    struct st_durations polls;     /* those that were */
+    bool is_hot;                   /* so its ends are not seen, and the next four are zero */
+    struct st_durations polls;     /* their lengths */
     struct st_durations latencies; /* from an instance's first poll to its return */
     uint64_t slowest_cid;          /* the one with the longest of those, or 0 */
     uint64_t dropped;              /* instances that ended without returning */

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from support.browser import chromium
 from support.futures import snapshot
 from support.live import Talker
 from support.rust import PROFILES, PROJECT, cargo_program, marked_lines, service_program
@@ -128,6 +129,16 @@ def test_the_table_has_the_figures_of_json():
     assert lines[row + 3].endswith("woken by timed::producer")
 
 
+@pytest.mark.slow
+def test_the_page_has_the_table(tmp_path):
+    symtrail("async", "trace", "--format=html", "-o", tmp_path / "t.html", timed(), "relay")
+    with chromium() as browser:
+        browser.get((tmp_path / "t.html").as_uri())
+        lines = browser.find_element("css selector", ".summary pre").text.splitlines()
+    (row,) = (line for line in lines if line.endswith("  timed::producer"))
+    assert lines[0].split()[:2] == ["calls", "polls"] and row.split()[0] == "1"
+
+
 def test_the_timeline_nests_and_agrees_with_the_summary(tmp_path):
     (result,), _ = trace("--timeline", tmp_path / "t.json", timed(), "relay")
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
@@ -188,8 +199,10 @@ def test_a_hot_function_is_counted_and_blamed_without_its_returns():
             time.sleep(0.2)
             assert program.ask("") == "free"
             wait_until(lambda: "timed::spinner blocked" in str(tracer.latest()["findings"]))
-            spinner = functions(tracer.last())["spinner"]
-    assert spinner["polls"] > spinner["poll_times"]["count"]
+            result = tracer.last()
+    spinner, (node,) = functions(result)["spinner"], named(result, "spinner")
+    assert spinner["polls"] > 0 and spinner["poll_times"]["median_ns"] is None
+    assert node["longest_poll_ns"] >= 200 * MS and "poll_ns" not in node
 
 
 @pytest.mark.parametrize("flags", [[], ["--time-all"]])

@@ -77,6 +77,8 @@ static void put_optional_keys(struct tree_writer *self, const struct st_async_no
     }
     if (node->poll_ns) {
         st_json_number(json, "poll_ns", node->poll_ns);
+    }
+    if (node->poll_ns || node->blocking_polls) {
         st_json_number(json, "longest_poll_ns", node->longest_poll_ns);
         st_json_number(json, "blocking_polls", node->blocking_polls);
     }
@@ -193,6 +195,8 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
             take_label(json, NULL, &label);
         }
         st_json_end_array(json);
+        st_async_put_summary(&label, rows->tree->summary, folder);
+        take_label(json, "summary_table", &label);
     }
 
     st_json_array(json, "roots");

@@ -112,9 +112,7 @@ static void put_function(struct summary_printer *printer,
     put_spread(printer, &function->latencies);
     st_put(&printer->cell, function->name);
     if (function->is_hot) {
-        st_put(&printer->cell, " (hot: ");
-        st_put_counted(&printer->cell, function->polls.count, "poll");
-        st_put(&printer->cell, " timed)");
+        st_put(&printer->cell, " (hot: timed only with --time-all)");
     }
     if (function->dropped) {
         st_put(&printer->cell, " (");
@@ -197,7 +195,7 @@ static void put_function_json(struct st_json *json, const struct st_function_sum
     st_json_number(json, "calls", function->calls);
     st_json_number(json, "polls", function->poll_count);
     st_json_bool(json, "hot", function->is_hot);
-    st_json_number(json, "dropped", function->dropped);
+    st_json_number_or_null(json, "dropped", function->dropped, !function->is_hot);
     put_durations(json, "poll_times", &function->polls);
     put_durations(json, "latencies", &function->latencies);
     st_json_number_or_null(json, "slowest_cid", function->slowest_cid, function->slowest_cid != 0);

@@ -252,6 +252,10 @@ const symtrailAsyncView = (function () {
     toggle.append(" Library futures");
     view.census = add(container, "div", "census");
     view.findings = add(container, "div", "findings");
+    view.summary = add(container, "details", "summary");
+    view.summary.open = true;
+    add(view.summary, "summary", "", "Summary by function");
+    view.table = add(view.summary, "pre", "");
     view.roots = add(container, "ul", "roots");
     return view;
   }
@@ -266,6 +270,8 @@ const symtrailAsyncView = (function () {
     (snapshot.census || []).forEach((line) => add(view.census, "div", "", line));
     view.findings.replaceChildren();
     (snapshot.findings || []).forEach((finding) => add(view.findings, "p", "", finding));
+    view.summary.hidden = !snapshot.summary_table;
+    view.table.textContent = (snapshot.summary_table || "").replace(/^\n/, "");
     drawRoots(view);
   };
 })();

@@ -24,8 +24,7 @@ static void put_tally(const struct st_instances *instances, const struct st_inst
     node->cid = is_one ? instance->cid : 0;
     node->instances = instance->function->kind == ST_FUNCTION_SYNC ? 0 : instance->count;
     node->polls = instance->tally.polls;
-    bool is_timed = !instance->coverage.is_thin || instance->tally.blocking > 0;
-    node->poll_ns = is_timed ? instance->tally.poll_ns + ns : 0;
+    node->poll_ns = instance->coverage.is_thin ? 0 : instance->tally.poll_ns + ns;
     node->longest_poll_ns = st_max(instance->tally.longest_ns, ns);
     node->blocking_polls =
         instance->tally.blocking + (instances->blocking_ns && ns >= instances->blocking_ns);

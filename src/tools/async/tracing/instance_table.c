@@ -150,6 +150,7 @@ static void add_to_sum(struct st_instance *sum, const struct st_instance *member
     sum->count += member->count;
     sum->await = sum->await == member->await ? sum->await : 0;
     sum->is_end_unseen |= member->is_end_unseen;
+    sum->coverage.is_thin |= member->coverage.is_thin;
 }
 
 /* The parent's sum for such instances, which moves to the front; or NULL and how many are apart. */

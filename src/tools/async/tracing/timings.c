@@ -103,18 +103,18 @@ static void hear(void *context, const struct st_future_report *report)
         return; /* only a snapshot has seen it */
     }
     struct function_timing *function = function_of(context, report);
+    function->is_thin |= report->is_thin;
     switch (report->step) {
     case ST_STEP_POLL_BEGINS:
         function->calls += report->is_new;
         function->poll_count++;
-        function->is_thin |= report->is_thin;
         end_wait(function, report);
         break;
     case ST_STEP_POLL_ENDS:
         end_poll(function, report);
         break;
     case ST_STEP_FUTURE_ENDS:
-        function->dropped += report->state != ST_STATE_RETURNED && !report->is_thin;
+        function->dropped += report->state != ST_STATE_RETURNED;
         end_wait(function, report);
         break;
     default:
@@ -190,12 +190,16 @@ static struct st_function_summary summarize(struct function_timing *function,
         .calls = function->calls,
         .poll_count = function->poll_count,
         .is_hot = function->is_thin,
-        .polls = st_histogram_read(&function->polls, NULL),
-        .latencies = st_histogram_read(&function->latencies, NULL),
-        .slowest_cid = function->slowest_cid,
-        .dropped = function->dropped,
         .await_count = function->awaits.count,
     };
+
+    /* Of a hot one, only the ends that came early and those after a long poll have been seen. */
+    if (!function->is_thin) {
+        summary.polls = st_histogram_read(&function->polls, NULL);
+        summary.latencies = st_histogram_read(&function->latencies, NULL);
+        summary.slowest_cid = function->slowest_cid;
+        summary.dropped = function->dropped;
+    }
 
     ST_AUTO_FREE ST_VEC(struct st_await_summary) awaits = {0};
     ST_VEC_EACH (await, &function->awaits) {
