@@ -149,3 +149,7 @@ bool st_select_branches(struct st_member_paths *paths, struct st_rust_value futu
 
 /* The header of the task that only this worker can poll next, or 0. `value` may be anything. */
 uint64_t st_next_task_of_worker(struct st_member_paths *paths, struct st_rust_value value);
+
+/* The pool of threads that a frame with this variable shuts down, or runs in; or 0. */
+uint64_t st_pool_shut_down(struct st_member_paths *paths, struct st_rust_value value);
+uint64_t st_pool_run_in(struct st_member_paths *paths, struct st_rust_value value);

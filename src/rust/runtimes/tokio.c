@@ -145,6 +145,27 @@ uint64_t st_next_task_of_worker(struct st_member_paths *paths, struct st_rust_va
     return is_context ? st_follow(paths, value, "*core.value*lifo_slot*").addr : 0;
 }
 
+/* An optimized frame may have only the receiver. The pool's Arc is the one other word beside it. */
+uint64_t st_pool_shut_down(struct st_member_paths *paths, struct st_rust_value value)
+{
+    if (st_slice_is(value.type->name, "&mut tokio::runtime::blocking::pool::BlockingPool")) {
+        return st_follow(paths, value, "*spawner.inner*").addr;
+    }
+    if (!st_slice_is(value.type->name, "&mut tokio::runtime::blocking::shutdown::Receiver")) {
+        return 0;
+    }
+    unsigned word = (unsigned)value.type->size;
+    uint64_t receiver = st_follow(paths, value, "*").addr;
+    uint64_t counts = st_cached_peek(&paths->reader->memory, receiver - word, word);
+    return counts ? counts + 2ULL * word : 0;
+}
+
+uint64_t st_pool_run_in(struct st_member_paths *paths, struct st_rust_value value)
+{
+    bool is_pool = st_slice_is(value.type->name, "&tokio::runtime::blocking::pool::Inner");
+    return is_pool ? st_follow(paths, value, "*").addr : 0;
+}
+
 /*
  * Sockets and timers
  */

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from support.cores import GDB_FLAGS
 from support.futures import SERVICE_BUILDS, all_nodes, core_of, hung, snapshot, snapshot_when
 from support.rust import marked_lines, service_program
-from support.tools import need
+from support.tools import need, run
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +33,7 @@ CAUSES = {
         "buffered_permits keeps it and waits for another",
     ],
     "channel_cycle": ["Deadlock", rf"left {FULL} \(4 of 4\)", rf"right {FULL} \(2 of 2\)"],
+    "abortable_cycle": ["Wait cycle", f"left {FULL}", f"right {FULL}", "It lasts until a future"],
     "futures_cycle": ["Deadlock", "pump .* the sender of mpsc<u8> as `peer` and waits to receive"],
     "actors": ["Deadlock", f"actor holds the sender of oneshot<u16> as `inbox` {ASKS}"],
     "undropped": [
@@ -74,6 +76,7 @@ CAUSES = {
         f"which waits for the blocking job wait_for_key on {THREAD}",
         rf"recv at stuck.rs:{MARKS['job']}\.",
     ],
+    "inner_shutdown": ["Shutdown", "which waits for the blocking job wait_for_key on [^,]*$"],
 }
 
 # Each differs from a scene above in the one thing that lets it go on.
@@ -131,6 +134,29 @@ def test_tasks_have_their_states(build):
     with stuck("abort", build) as child:
         tree = snapshot("--pid", child.pid)
     assert states(tree) == {"stuck::abort": "running", "stuck::work": "cancelled"}
+
+
+def test_a_worker_in_an_unknown_call_is_only_likely_blocked(tmp_path):
+    with stuck("slow_call", ["debug"], tmp_path) as child:
+        (finding,) = snapshot_when(child.pid, lambda tree: tree["findings"])["findings"]
+        assert snapshot("--core", core_of(child, tmp_path))["findings"] == []  # it has no clock
+    assert re.fullmatch(
+        rf"Likely blocked worker: slow_call is running on {THREAD} in .*UdpSocket>?::recv at .*\. "
+        r"The timer of heartbeat is overdue by .* s\.",
+        finding.replace("stuck::", ""),
+    )
+
+
+def test_a_thread_that_has_not_run_yet_has_a_whole_stack(tmp_path):
+    """The lock on the scheduler holds the new thread where `clone3` returns."""
+    need("cargo")
+    commands = ["catch syscall clone3", "run", "set scheduler-locking on", "continue"]
+    commands += ["info threads", f"gcore {tmp_path}/core"]
+    flags = [f"--eval-command={command}" for command in commands]
+    program = service_program("stuck", "debug")
+    done = run(need("gdb"), *GDB_FLAGS, "--readnever", *flags, "--args", program, "starved")
+    assert len(re.findall(r"^[* ] +\d+ +Thread", str(done.stdout), re.M)) == 2
+    assert snapshot("--core", tmp_path / "core")["findings"] == []
 
 
 def test_only_the_task_without_a_waker_is_marked():

@@ -167,20 +167,23 @@ static bool polls_for_runtime(struct st_snapshot *self, const struct st_async_st
            ((stack->activity & ST_IS_WORKER) && st_root_above(self, stack->root)->layout);
 }
 
-static void find_next_tasks(struct st_snapshot *self, const struct st_async_stack *stack,
-                            st_u64s *headers)
+typedef uint64_t variable_reader(struct st_member_paths *paths, struct st_rust_value value);
+
+/* What the first variable that fits says, in the frames from `first` to before `end`; or 0. */
+static uint64_t read_variables(struct st_snapshot *self, uint32_t first, uint32_t end,
+                               variable_reader *read)
 {
-    for (uint32_t i = stack->first; i < stack->first_anchor; i++) {
+    for (uint32_t i = first; i < end; i++) {
         const struct st_async_frame *frame = &self->frames.items[i];
         for (uint32_t k = 0; k < frame->variable_count; k++) {
-            uint64_t header = st_next_task_of_worker(
-                &self->paths, self->variables.items[frame->first_variable + k].value);
-            if (header) {
-                st_vec_add(headers, header);
-                return;
+            uint64_t found =
+                read(&self->paths, self->variables.items[frame->first_variable + k].value);
+            if (found) {
+                return found;
             }
         }
     }
+    return 0;
 }
 
 static void survey_threads(struct st_snapshot *self, struct worker_survey *survey)
@@ -196,7 +199,8 @@ static void survey_threads(struct st_snapshot *self, struct worker_survey *surve
             st_vec_add(&survey->polling, i);
         }
         if (is_blocked) {
-            find_next_tasks(self, stack, &survey->next_tasks);
+            st_vec_add(&survey->next_tasks, read_variables(self, stack->first, stack->first_anchor,
+                                                           st_next_task_of_worker));
             st_bind_local_tasks(self, i);
         }
     }
@@ -225,7 +229,7 @@ static void survey_tasks(struct st_snapshot *self, struct worker_survey *survey)
     ST_VEC_EACH (root, &self->roots) {
         bool is_next = false;
         ST_VEC_EACH (header, &survey->next_tasks) {
-            is_next |= *header == root->header;
+            is_next |= *header && *header == root->header;
         }
         bool is_due =
             root->task_state == ST_TASK_STATE_WOKEN || root->task_state == ST_TASK_STATE_CANCELLED;
@@ -324,22 +328,41 @@ static void explain_workers(struct st_snapshot *self, const struct worker_survey
  * Shutdown
  */
 
-/* With tasks about, another runtime is alive too, and the jobs may be its. */
+/* A runtime that shuts down drops its tasks, and its workers end unless they are in a poll. */
+static bool may_have_other_runtime(const struct st_snapshot *self, uint32_t thread)
+{
+    ST_VEC_EACH (root, &self->roots) {
+        if (root->task_state == ST_TASK_STATE_IDLE || root->task_state == ST_TASK_STATE_WOKEN) {
+            return true;
+        }
+    }
+    for (uint32_t i = 0; i < self->input->thread_count; i++) {
+        unsigned signs = i == thread ? ST_RUNS_JOB | ST_IS_WORKER | ST_RUNS_RUNTIME
+                                     : ST_IS_PARKED | ST_RUNS_RUNTIME | ST_SHUTS_DOWN;
+        if (self->stacks[i].activity & signs) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Optimized frames may not tell which pool is shut down, or which one a thread belongs to. */
 static void explain_shutdown(struct st_snapshot *self, uint32_t thread)
 {
-    bool has_others = false;
-    ST_VEC_EACH (root, &self->roots) {
-        has_others |= root->task_state == ST_TASK_STATE_IDLE;
-    }
+    const struct st_async_stack *dropper = &self->stacks[thread];
+    uint64_t pool = read_variables(self, dropper->first, dropper->end, st_pool_shut_down);
+    bool is_only_runtime = !may_have_other_runtime(self, thread);
     struct st_buffer out = {0};
     size_t count = 0;
-    st_put_format(&out, "Shutdown: %s is dropping a runtime, which %swaits for ",
-                  st_thread_name(self, thread), has_others ? "probably " : "");
+    st_put_format(&out, "Shutdown: %s is dropping a runtime, which waits for ",
+                  st_thread_name(self, thread));
     for (uint32_t i = 0; i < self->input->thread_count; i++) {
         const struct st_async_stack *stack = &self->stacks[i];
         bool is_job = stack->activity & ST_RUNS_JOB;
         bool is_task = (stack->activity & ST_IS_WORKER) && stack->leaf != ST_NONE;
-        if (i == thread || stack->root_count == 0 || !(is_job || is_task) ||
+        uint64_t own_pool = read_variables(self, stack->first, stack->end, st_pool_run_in);
+        bool is_awaited = pool && own_pool ? pool == own_pool : is_only_runtime;
+        if (i == thread || stack->root_count == 0 || !(is_job || is_task) || !is_awaited ||
             count++ >= ST_MOST_NAMED) {
             continue;
         }

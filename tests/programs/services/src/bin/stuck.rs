@@ -128,6 +128,12 @@ async fn channel_cycle(is_patient: bool) {
     }
 }
 
+async fn abortable_cycle() {
+    let ((to_left, left_in), (to_right, right_in)) = (mpsc::channel(2), mpsc::channel(4));
+    let (second, _handle) = futures_util::future::abortable(right(right_in, to_left));
+    let _ = join!(spawn(left(left_in, to_right)), spawn(second));
+}
+
 async fn pump(mut inbox: futures_channel::mpsc::Receiver<u8>, mut peer: futures_channel::mpsc::Sender<u8>) {
     while let Some(message) = inbox.next().await {
         peer.try_send(message).unwrap();
@@ -382,6 +388,21 @@ async fn start_job() -> JoinHandle<()> {
     job
 }
 
+/// The runtime that is dropped has no part in the job and the worker of the one around it.
+async fn inner_shutdown() {
+    spawn_blocking(|| thread::sleep(LONG));
+    spawn(polite_hog());
+    let inner = || Builder::new_current_thread().build().unwrap().block_on(start_job());
+    spawn_blocking(inner).await.unwrap();
+}
+
+/// Nothing tells how long this call will take.
+async fn slow_call() {
+    spawn(heartbeat());
+    pause(100).await;
+    std::net::UdpSocket::bind("127.0.0.1:0").unwrap().recv(&mut [0]).unwrap();
+}
+
 // One task for each kind of leaf
 
 async fn event_loop(mut events: mpsc::Receiver<u8>) {
@@ -491,6 +512,7 @@ async fn play(scene: &str) {
         "refilled" => refilled().await,
         "channel_cycle" => channel_cycle(true).await,
         "channel_timeout" => channel_cycle(false).await,
+        "abortable_cycle" => abortable_cycle().await,
         "futures_cycle" => {
             let (a, b) = (futures_channel::mpsc::channel(1), futures_channel::mpsc::channel(1));
             let _ = join!(spawn(pump(a.1, b.0)), spawn(pump(b.1, a.0)));
@@ -517,6 +539,8 @@ async fn play(scene: &str) {
         "block_in_place" => spawn(polite_hog()).await.unwrap(),
         "abort" => spawn(abort()).await.unwrap(),
         "shutdown_blocking" => drop(start_job().await),
+        "inner_shutdown" => inner_shutdown().await,
+        "slow_call" => spawn(slow_call()).await.unwrap(),
         "leaves" => leaves().await,
         _ => panic!("no such scene"),
     }
@@ -524,7 +548,8 @@ async fn play(scene: &str) {
 
 fn main() {
     let scene = std::env::args().nth(1).unwrap();
-    let workers = if ["stalled_driver", "abort"].contains(&scene.as_str()) { 1 } else { 2 };
+    let has_one_worker = ["stalled_driver", "abort", "slow_call"].contains(&scene.as_str());
+    let workers = if has_one_worker { 1 } else { 2 };
     if scene != "leaves" {
         ready();
     }
