@@ -91,7 +91,7 @@ def test_the_emulator_is_blamed():
 def test_undefined_behaviour_voids_the_verdict():
     result = verdict("-DSHIFTS_TOO_FAR", "-DSTRCMP_IS_BOOLEAN")
     assert result["verdict"] == "undefined"
-    assert "check.c:24" in result["sanitizer"] and "shift exponent 40" in result["sanitizer"]
+    assert "check.c:25" in result["sanitizer"] and "shift exponent 40" in result["sanitizer"]
 
 
 @pytest.mark.slow
