@@ -322,7 +322,10 @@ static bool enter_frame(struct st_walk *walk)
         st_walk_stop(walk, ST_STOP_OUTERMOST, 0);
     } else if (walk->row ? walk->row->kind < ST_ROW_GO_SYSTEM_STACK
                          : !frame->is_signal_return && st_walk_derive_row(walk)) {
-        st_walk_find_cfa(walk);
+        if (st_walk_find_cfa(walk) && frame->is_interrupted &&
+            st_arch_is_riscv(walk->target->arch)) {
+            st_walk_mend_epilogue(walk);
+        }
     }
     return true;
 }

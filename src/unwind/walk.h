@@ -15,6 +15,9 @@ bool st_walk_read_code(void *context, uint64_t runtime_addr, void *to, size_t si
 /* Gives the frame a row that is worked out from its code, if that tells. */
 bool st_walk_derive_row(struct st_walk *walk);
 
+/* Replaces the row and the CFA of an interrupted frame, if its code shows them to be outdated. */
+void st_walk_mend_epilogue(struct st_walk *walk);
+
 /* Decodes what precedes a return address. False if that code cannot be read. */
 bool st_walk_call_before(struct st_walk *walk, uint64_t return_addr, struct st_call *call);
 

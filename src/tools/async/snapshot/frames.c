@@ -146,9 +146,11 @@ static void add_calls(struct st_snapshot *self, uint32_t thread, uint32_t index)
     if (st_evaluate_piece(&scope.frame_base, &input, &base) && base.kind != ST_PIECE_LOST) {
         input.frame_base = &base.value;
     }
+    const struct st_arch *arch = self->input->unwind.arch;
+    bool is_popped = arch && machine->cfa == machine->registers.values[arch->sp];
     bool is_in_prologue =
         machine->is_interrupted &&
-        machine->registers.pc - module->bias - scope.code.start < LONGEST_PROLOGUE;
+        (is_popped || machine->registers.pc - module->bias - scope.code.start < LONGEST_PROLOGUE);
     for (; frame.level < scope.call_count; frame.level++) {
         struct st_rust_type *future = scope.calls[frame.level].future;
         frame.future = future;
