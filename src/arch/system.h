@@ -84,6 +84,7 @@ struct st_trap_frame_query {
 
 struct st_system_arch {
     uint8_t thread_pointer; /* a DWARF number */
+    uint8_t global_pointer; /* likewise */
     uint8_t fewest_levels;  /* of page tables */
     uint8_t most_levels;
 

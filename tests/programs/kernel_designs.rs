@@ -1,5 +1,7 @@
 //! Other ways to own and run a process, for the example kernel. tests/support/kernel.py makes this
 //! a module of its process.rs. A word that QEMU puts in memory chooses one by its low byte.
+use alloc::{sync::Arc, vec};
+use core::arch::asm;
 use core::future::{pending, Future};
 use core::hint::black_box;
 use core::pin::Pin;
@@ -161,6 +163,26 @@ fn park_and_lose(satp: usize) {
     SLEEPERS.with(|sleepers| sleepers.push(waker));
 }
 
+/// The hart takes a task in hand and stops. It has a living Arc in a register, or a dropped one, or
+/// a Box in its per-CPU data.
+fn hold(way: usize) -> ! {
+    let mut future = Box::pin(sleeper(true));
+    let waker = unsafe { Waker::new(core::ptr::null(), &BARE_VTABLE) };
+    let _ = future.as_mut().poll(&mut Context::from_waker(&waker));
+    let task = core::mem::ManuallyDrop::new(BareTask { future, satp: 0 });
+    black_box(&BARE_QUEUE);
+
+    let (mut register, mut per_cpu) = (0, vec![0; 8]);
+    match way {
+        0 => register = Arc::into_raw(Arc::new(task)) as usize,
+        1 => register = Arc::as_ptr(&Arc::new(task)) as usize,
+        _ => per_cpu[1] = Box::into_raw(Box::new(task)) as usize,
+    }
+    unsafe { asm!("mv gp, {}", in(reg) per_cpu.as_ptr()) };
+    println!("kernel: holding");
+    unsafe { asm!("2: wfi", "j 2b", in("a0") register, options(noreturn)) }
+}
+
 pub fn start(image: &[u8]) {
     let process = Shared(Box::into_raw(Box::new(loader::load(image))));
     let word = unsafe { CHOICE.read_volatile() };
@@ -187,6 +209,7 @@ pub fn start(image: &[u8]) {
             }
             spawn(drive(process, usize::MAX));
         }
+        13 => hold(argument),
         _ => {
             spawn(drive(sibling(process, STACK.start + STACK.len() / 2), usize::MAX));
             spawn(drive(process, usize::MAX));

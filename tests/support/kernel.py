@@ -109,6 +109,7 @@ DESIGNS = [  # in the order of tests/programs/kernel_designs.rs
     "bare waker",
     "lost waker",
     "asynchronous call",
+    "in hand",
 ]
 
 

@@ -17,6 +17,7 @@
 #define SFENCE_MASK 0xfe007fff
 #define WRITE_SATP 0x18001073 /* csrrw, likewise */
 #define CSR_WRITE_MASK 0xfff0707f
+#define GLOBAL_POINTER 3
 #define THREAD_POINTER 4
 
 enum {
@@ -329,6 +330,7 @@ static bool find_trap_frame(const struct st_trap_frame_query *query, struct st_r
 
 const struct st_system_arch st_system_riscv32 = {
     .thread_pointer = THREAD_POINTER,
+    .global_pointer = GLOBAL_POINTER,
     .fewest_levels = 2, /* Sv32 */
     .most_levels = 2,
     .scratch_name = "sscratch",
@@ -345,6 +347,7 @@ const struct st_system_arch st_system_riscv32 = {
 
 const struct st_system_arch st_system_riscv64 = {
     .thread_pointer = THREAD_POINTER,
+    .global_pointer = GLOBAL_POINTER,
     .fewest_levels = 3, /* Sv39 to Sv57 */
     .most_levels = 5,
     .scratch_name = "sscratch",

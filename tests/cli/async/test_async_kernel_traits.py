@@ -172,6 +172,20 @@ def test_a_waker_that_leads_nowhere_is_reported_and_a_finished_task_is_not_shown
     assert "may be missing: 1 waker" in finding
 
 
+@pytest.mark.parametrize(
+    ("way", "states"), [(0, ["suspended"]), (1, []), (2, ["suspended"])], ids=["Arc", "freed", "gp"]
+)
+def test_a_task_that_only_a_hart_has_is_found_unless_it_is_freed(way, states, tmp_path):
+    system, flags = kernel.design("in hand", way)
+    (tmp_path / "data").write_bytes(bytes(16))
+    section = [f"--add-section=.percpu={tmp_path}/data", "--set-section-flags=.percpu=alloc,data"]
+    run(need("llvm-objcopy"), *section, system.kernel, tmp_path / "kernel")
+    with kernel.boot(system, halted=False, flags=flags) as machine:
+        machine.wait_for("holding")
+        (snapshot,), _ = ask("tree", machine, kernel.System(64, tmp_path / "kernel"))
+    assert [node["state"] for node in named(snapshot, "sleeper")] == states
+
+
 @pytest.mark.parametrize("offset", [0, 4096])
 def test_an_asynchronous_call_hangs_under_the_future_that_has_its_result(offset):
     (leaf, _) = named(when_idle(kernel.example()), "Readiness")

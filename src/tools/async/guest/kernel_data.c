@@ -18,7 +18,7 @@ void st_read_kernel_data(struct st_guest *guest, struct st_rust_target kernel,
                          struct st_kernel_data *data)
 {
     data->search = st_process_search_new(guest, kernel, harts);
-    st_scan_kernel_data(guest, st_process_search_reader(data->search), &data->scan);
+    st_scan_kernel_data(guest, st_process_search_reader(data->search), harts, &data->scan);
     data->cut_thread_count =
         st_find_kernel_threads(guest, data->search, harts, &data->scan, &data->threads);
     ST_VEC_EACH (thread, &data->threads) {

@@ -3,10 +3,12 @@
 #include "base/must.h"
 #include "rust/names.h"
 #include "rust/runtimes/task.h"
+#include "tools/async/guest/hart_words.h"
 #include "tools/async/guest/kernel_types.h"
 
 #define MOST_VALUES (1 << 20)
 #define MOST_BYTES (16 * ST_MIB) /* that are read from the target */
+#define MOST_OWNERS (1 << 16)    /* of one task */
 
 /* A value, and the path that led to it. An object is a static, an item, or a pointer's target. */
 struct scan_item {
@@ -223,8 +225,8 @@ static void add_statics(struct data_scan *scan, const struct st_rust_module *mod
 }
 
 /* The only type of task whose box of a future would have a future's vtable; or NULL. */
-static struct st_rust_type *task_type_at(struct data_scan *scan, const st_task_types *types,
-                                         uint64_t runtime_addr)
+static const struct st_task_type *task_type_at(struct data_scan *scan, const st_task_types *types,
+                                               uint64_t runtime_addr)
 {
     const struct st_task_type *best = NULL;
     ST_VEC_EACH (task, types) {
@@ -239,24 +241,20 @@ static struct st_rust_type *task_type_at(struct data_scan *scan, const st_task_t
         }
         best = best && best->type->size <= task->type->size ? best : task;
     }
-    return best ? best->type : NULL;
+    return best;
 }
 
 /* An executor's own waker is a bare pointer to its task, and one vtable serves all of them. */
-static void follow_untyped_wakers(struct data_scan *scan)
+static void follow_untyped_wakers(struct data_scan *scan, const st_task_types *types)
 {
-    ST_AUTO_FREE st_task_types types = {0};
-    if (scan->untyped.count > 0) {
-        st_list_task_types(scan->guest, &scan->reader->target, &types);
-    }
-    for (size_t i = 0; i < scan->untyped.count && types.count > 0; i++) {
+    for (size_t i = 0; i < scan->untyped.count; i++) {
         uint64_t data = scan->untyped.items[i];
         if (st_map_get(&scan->objects, data)) {
             continue;
         }
-        struct st_rust_type *type = task_type_at(scan, &types, data);
-        if (type) {
-            add_object(scan, type, data, true);
+        const struct st_task_type *task = task_type_at(scan, types, data);
+        if (task) {
+            add_object(scan, task->type, data, true);
             drain_queue(scan);
         } else {
             st_must(st_map_put(&scan->objects, data, 1));
@@ -265,15 +263,71 @@ static void follow_untyped_wakers(struct data_scan *scan)
     }
 }
 
+static void follow_task_in_hand(struct data_scan *scan, const st_task_types *types,
+                                uint64_t runtime_addr)
+{
+    const struct st_task_type *task = task_type_at(scan, types, runtime_addr);
+    if (!task) {
+        return;
+    }
+    add_object(scan, task->type, runtime_addr, true);
+    drain_queue(scan);
+
+    uint64_t future = word_at(scan, runtime_addr + task->box_offset);
+    ST_VEC_EACH (known, &scan->found->tasks) {
+        known->is_hidden |= known->future.addr == future;
+    }
+}
+
+/* Freed memory has a zero there, or the links of an allocator. */
+static bool has_counts_at(struct data_scan *scan, uint64_t runtime_addr)
+{
+    uint64_t strong = word_at(scan, runtime_addr);
+    uint64_t weak = word_at(scan, runtime_addr + scan->guest->memory.arch->word_size);
+    return strong > 0 && strong <= MOST_OWNERS && weak > 0 && weak <= MOST_OWNERS;
+}
+
+/* A word that may be left over counts only if it points at a living Arc, or at its content. */
+static void follow_hart(struct data_scan *scan, const st_task_types *types,
+                        const struct st_hart *hart)
+{
+    ST_AUTO_FREE st_hart_words words = {0};
+    uint64_t counts_size = 2ULL * scan->guest->memory.arch->word_size;
+    st_list_hart_words(scan->guest, hart, &words);
+    ST_VEC_EACH (word, &words) {
+        if (word->is_kept || has_counts_at(scan, word->value - counts_size)) {
+            follow_task_in_hand(scan, types, word->value);
+        }
+        if (has_counts_at(scan, word->value)) {
+            follow_task_in_hand(scan, types, word->value + counts_size);
+        }
+    }
+}
+
+static void follow_untyped(struct data_scan *scan, const st_harts *harts)
+{
+    ST_AUTO_FREE st_task_types types = {0};
+    st_list_task_types(scan->guest, &scan->reader->target, &types);
+    if (types.count == 0) {
+        return;
+    }
+    ST_VEC_EACH (hart, harts) {
+        if (!st_view_of_hart(&scan->guest->memory, hart).is_user) {
+            follow_hart(scan, &types, hart);
+        }
+    }
+    follow_untyped_wakers(scan, &types);
+}
+
 void st_scan_kernel_data(struct st_guest *guest, struct st_value_reader *reader,
-                         struct st_kernel_scan *found)
+                         const st_harts *harts, struct st_kernel_scan *found)
 {
     struct data_scan scan = {.guest = guest, .reader = reader, .found = found};
     for (size_t i = 0; i < reader->target.module_count; i++) {
         add_statics(&scan, &reader->target.modules[i]);
     }
     drain_queue(&scan);
-    follow_untyped_wakers(&scan);
+    follow_untyped(&scan, harts);
 
     st_vec_free(&scan.queue);
     st_vec_free(&scan.untyped);

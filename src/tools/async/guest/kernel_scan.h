@@ -1,6 +1,6 @@
 /*
  * What a kernel's statics lead to where a snapshot does not go: through raw pointers, intrusive
- * lists, lazy statics and wakers that have no type.
+ * lists, lazy statics and wakers that have no type. The words of hart_words.h lead to tasks too.
  *
  * Such a pointer may dangle. So a future counts only if its vtable and its state are sound, and a
  * thread only if kernel_threads.h can unwind it.
@@ -14,7 +14,7 @@
 struct st_scanned_task {
     struct st_rust_value future;
     struct st_rust_value owner; /* the object that has it, or its box */
-    bool is_hidden;             /* no safe pointer led to it */
+    bool is_hidden;             /* no safe pointer led to it, or a hart has it in hand */
 };
 
 /* The registers that a thread has left at a switch. They are stale while it runs. */
@@ -34,5 +34,5 @@ struct st_kernel_scan {
 
 /* Fills a zeroed one. */
 void st_scan_kernel_data(struct st_guest *guest, struct st_value_reader *reader,
-                         struct st_kernel_scan *found);
+                         const st_harts *harts, struct st_kernel_scan *found);
 void st_kernel_scan_free(struct st_kernel_scan *found);
