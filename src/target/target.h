@@ -41,7 +41,7 @@ struct st_target {
 };
 
 /*
- * Opening and closing. See also target/gdb/riscv_stub.h. The arguments must outlive the target.
+ * Opening and closing. See also target/gdb/stub.h. The arguments must outlive the target.
  */
 
 /* `exe` is the program's file, or NULL to search for it like any other. Errors name the core. */

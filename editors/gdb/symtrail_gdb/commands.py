@@ -11,6 +11,7 @@ import gdb
 from .breakpoints import Guard
 from .bridge import Bridge, is_running
 from .debuggee import run
+from .leaving import resume_board
 
 # Their flags and --help are the engine's.
 COMMANDS = {
@@ -53,6 +54,29 @@ class Command(gdb.Command):
         gdb.write(self.bridge.command([self.name, *words], has_colour))
 
 
+def add_hook(hook: str, command: str) -> None:
+    """What the user has put in that hook stays."""
+    lines = []
+    with contextlib.suppress(gdb.error):
+        lines = re.findall(r"^\s+(.+)", run(f"show user {hook}"), re.M)
+    gdb.execute("\n".join([f"define {hook}", *lines, command, "end"]))
+
+
+class DetachHook(gdb.Command):
+    """Lets a board run on after `detach` and `quit`. GDB's hooks run it."""
+
+    NAME = "maintenance symtrail-detach"
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__(self.NAME, gdb.COMMAND_MAINTENANCE)
+        self.bridge = bridge
+        add_hook("hook-detach", self.NAME)
+        gdb.events.gdb_exiting.connect(lambda _: resume_board(bridge.debuggee))
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        resume_board(self.bridge.debuggee)
+
+
 class StepHook(gdb.Command):
     """Makes `next` and `step` pass a system call, and `next` an .await. GDB's hooks run it."""
 
@@ -62,15 +86,8 @@ class StepHook(gdb.Command):
         super().__init__(self.NAME, gdb.COMMAND_MAINTENANCE)
         self.bridge = bridge
         for verb in "next", "step":
-            self.add_hook(f"hook-{verb}", verb)
-            self.add_hook(f"hookpost-{verb}", "finish")
-
-    def add_hook(self, hook: str, argument: str) -> None:
-        """What the user has put in that hook stays."""
-        lines = []
-        with contextlib.suppress(gdb.error):
-            lines = re.findall(r"^\s+(.+)", run(f"show user {hook}"), re.M)
-        gdb.execute("\n".join([f"define {hook}", *lines, f"{self.NAME} {argument}", "end"]))
+            add_hook(f"hook-{verb}", f"{self.NAME} {verb}")
+            add_hook(f"hookpost-{verb}", f"{self.NAME} finish")
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         stepper = self.bridge.stepper
@@ -129,5 +146,6 @@ def install() -> None:
     for name, summary in COMMANDS.items():
         Command(bridge, name, summary)
     StepHook(bridge)
+    DetachHook(bridge)
     Guard(bridge.breakpoints)
     install_for_editors(bridge)

@@ -67,6 +67,7 @@ bool st_bare_core_snapshot(struct symtrail *symbolizer, struct st_target *core, 
     struct st_async_tree tree;
     st_async_tree_init(&tree);
     if (session) {
+        st_session_compare_whole(session);
         st_session_snapshot(session, request->wants_locals, &tree);
     }
     bool ok = session && st_session_check_programs(session, true, err) &&

@@ -222,6 +222,7 @@ static bool share_breakpoints(struct remote_trace *trace, struct st_error *err)
 static bool find_firmware(struct remote_trace *trace, struct st_error *err)
 {
     bool is_final = trace->loop.tracer.programs.count == 1 && !trace->target->has_physical_memory;
+    st_session_compare_whole(trace->session);
     return st_session_find_kernel(trace->session, err) &&
            st_session_check_programs(trace->session, is_final, err);
 }

@@ -44,6 +44,11 @@ struct st_session *st_session_open(struct st_tracer *tracer, struct st_target *t
     return session;
 }
 
+void st_session_compare_whole(struct st_session *session)
+{
+    session->guest.memory.may_read_much = true;
+}
+
 void st_session_close(struct st_session *session)
 {
     if (session) {

@@ -24,6 +24,9 @@ struct st_session *st_session_open(struct st_tracer *tracer, struct st_target *t
                                    const struct st_session_program *programs, size_t count,
                                    struct st_error *err);
 
+/* Has firmware compared whole with its file, and not in samples. Call it first. */
+void st_session_compare_whole(struct st_session *session);
+
 /* Ends the tracer's run. It leaves the target alone: stop tracing first. */
 void st_session_close(struct st_session *session);
 

@@ -5,13 +5,14 @@
 
 import json
 import re
+import struct
 import subprocess
 
 import pytest
 
-from support import firmware, stubs
+from support import elf, firmware, stubs
 from support.editors import live, named
-from support.tools import SYMTRAIL, TIMEOUT, need, symtrail
+from support.tools import SYMTRAIL, TIMEOUT, need, run, symtrail
 from support.tracing import walk
 
 pytestmark = pytest.mark.slow
@@ -125,6 +126,47 @@ def test_another_program_is_refused(stuck, command):
         assert probe.visit()[:2] == ("running", 0)
     assert done.stdout == ""
     assert f"{other} does not match the target's memory" in done.stderr
+
+
+def edited(program, folder, offset):
+    content = bytearray(program.read_bytes())
+    content[offset] ^= 1
+    (folder / "edited").write_bytes(content)
+    return folder / "edited"
+
+
+def test_a_trace_sees_one_changed_bit(stuck, tmp_path):
+    constants = elf.sections(stuck)[".rodata"]
+    other = edited(stuck, tmp_path, constants.offset + 5000)
+    with firmware.boot(stuck) as machine:
+        done = symtrail(*arguments("trace", machine.address, other, *THIRD_BLINK), status=1)
+    assert f"differs at {constants.address + 5000:#x}" in done.stderr
+
+
+def test_a_snapshot_sees_that_lines_have_moved(stuck, tmp_path):
+    """That changes only the lines of panics. Each follows the address and length of a path."""
+    content, constants, path = (
+        stuck.read_bytes(),
+        elf.sections(stuck)[".rodata"],
+        b"src/bin/stuck.rs",
+    )
+    shift = constants.address - constants.offset
+    head = struct.pack("<II", content.index(path, constants.offset) + shift, len(path))
+    lines = [it.end() for it in re.finditer(re.escape(head), content)]
+    last = max(lines, key=lambda it: struct.unpack_from("<I", content, it))
+    with firmware.boot(stuck) as machine:
+        words = arguments("tree", machine.address, edited(stuck, tmp_path, last))
+        assert f"differs at {last + shift:#x}" in symtrail(*words, status=1).stderr
+
+
+@pytest.mark.usefixtures("stuck")
+def test_variables_beside_functions_in_ram_are_no_difference():
+    """With such a function, as embassy-rp has them, .data becomes a section of code."""
+    program = firmware.program("in_ram")
+    assert re.search(r"\.data .* WAX", run(need("llvm-readelf"), "-S", program).stdout)
+    with firmware.boot(program, halted=False) as machine:
+        machine.wait_for("counted")
+        assert live(last_tree("tree", machine.address, program), "in_ram::main")
 
 
 def test_the_board_runs_on_when_we_are_killed(stuck):

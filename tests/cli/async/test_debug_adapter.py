@@ -216,6 +216,20 @@ def test_rules_for_a_program_that_is_not_loaded(client, rule, first_sum):
 
 
 @pytest.mark.slow
+def test_a_position_independent_program_with_a_condition_and_the_call_stack(client):
+    for tool in (*kernel.TOOLS, "gdb-multiarch"):
+        need(tool)
+    line = kernel.line_of(NUMBERS, "sum += ")
+    wanted = (NUMBERS, {"line": line, "condition": "sum > 20"})
+    launch_kernel(client, kernel.variant("pie intrusive"), wanted)
+    frames = client.stopped()
+    assert (frames[0]["name"], frames[0]["line"]) == ("[async] numbers::reader", line)
+    assert "[async] kernel::process::run_process" in [frame["name"] for frame in frames]
+    assert client.variables(frames[0])["sum"] == "21"
+    assert client.variables(client.resume()[0])["sum"] == "28"
+
+
+@pytest.mark.slow
 def test_a_logpoint_in_a_program_that_is_not_loaded(client):
     for tool in (*kernel.TOOLS, "gdb-multiarch"):
         need(tool)

@@ -175,6 +175,26 @@ def test_discarded_code_of_a_kernel_with_data_at_zero_names_nothing(system, tmp_
     assert "0x20 <" in before and re.match(r"No line number information .* 0x20\nLine ", after)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("system")
+@pytest.mark.parametrize("pointer", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_callers_are_right_in_an_epilogue_that_has_no_rules(pointer, tmp_path):
+    """Clang writes none for RISC-V before version 20, and neither did the rustc of that time."""
+    program, script = tmp_path / "program", tmp_path / "link.ld"
+    script.write_text("SECTIONS { . = 0x80000000; .text : { *(.text.start) *(.text*) } }")
+    flags = ["--target=riscv64", "-march=rv64imac", "-mcmodel=medany", "-mno-relax", "-nostdlib"]
+    flags += ["-fuse-ld=lld", f"-T{script}", "-g", "-O1", pointer]
+    run(need("clang"), *flags, kernel.ROOT / "tests/programs/epilogues.c", "-o", program)
+    with kernel.boot(kernel.System(64, program)) as machine:
+        commands = ["tbreak *inner", "continue", *[BACKTRACE, "stepi"] * 50]
+        output = debug_firmware(program, machine.address, *commands)
+
+    chain = ["leaf", "inner", "middle", "outer"]
+    stacks = [[it["name"] for it in frames if it["name"] in chain] for frames in backtraces(output)]
+    assert {it[0] for it in stacks} >= set(chain[:3])
+    assert stacks == [chain[chain.index(it[0]) :] for it in stacks]
+
+
 @pytest.fixture
 def stuck():
     for tool in firmware.TOOLS:
@@ -208,6 +228,17 @@ def test_tracing_leaves_a_probes_last_breakpoints_to_the_user(stuck):
         (tree,) = trees(debug_firmware(stuck, probe.address, *commands))
     assert len({it["name"] for it in tree["roots"] if it["polls"]}) == 3
     assert any("with 3 for tracing" in it for it in tree["findings"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "state"), [("detach", "running"), ("quit", "running"), ("disconnect", "halted")]
+)
+def test_a_board_runs_on_when_gdb_leaves(stuck, command, state):
+    with firmware.boot(stuck) as machine, firmware.probe(machine) as probe:
+        commands = ["async trace", "break stuck::toggle", "continue", command]
+        debug_firmware(stuck, probe.address, *commands)
+        assert probe.visit()[:2] == (state, 0)
 
 
 @pytest.mark.slow

@@ -141,6 +141,9 @@ bool st_gdb_open_session(struct st_gdb_engine *engine, struct st_error *err)
     if (engine->session) {
         st_async_log_follow(&engine->log, engine->tracer.instances);
     }
+    if (engine->session && engine->kind == ST_GDB_CORE) {
+        st_session_compare_whole(engine->session);
+    }
     return engine->session;
 }
 

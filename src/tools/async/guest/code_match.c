@@ -1,6 +1,7 @@
 #include "tools/async/guest/code_match.h"
 
 #include "base/must.h"
+#include "tools/async/guest/panic_sites.h"
 
 #define SIMILARITY_SAMPLES 32 /* of each section */
 #define SHORTEST_ANCHOR 12    /* fewer bytes are the same in too many places */
@@ -88,7 +89,9 @@ static enum st_code_match compare_piece(struct st_guest_image image, const struc
 {
     char seen[LARGEST_PIECE];
     struct st_slice expected = st_image_bytes(image, runtime_addr, most);
-    if (st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
+    const struct st_constant_section *section = st_image_section_at(image, runtime_addr);
+    if (!section || section->may_change ||
+        st_view_read(view, runtime_addr, seen, expected.length) != ST_MEMORY_READ ||
         is_blank(seen, expected.length)) {
         return ST_CODE_ABSENT;
     }
@@ -99,6 +102,20 @@ static enum st_code_match compare_piece(struct st_guest_image image, const struc
         }
     }
     return ST_CODE_SAME;
+}
+
+/* An edit that only moves lines changes no code, and samples would pass over these few bytes. */
+static bool have_lines_moved(struct st_guest_image image, const struct st_view *view,
+                             uint64_t *difference)
+{
+    ST_AUTO_FREE st_u64s sites = {0};
+    st_list_last_panic_sites(image, &sites);
+    ST_VEC_EACH (site, &sites) {
+        if (compare_piece(image, view, *site, ST_SIGNATURE_SIZE, difference) == ST_CODE_DIFFERENT) {
+            return true;
+        }
+    }
+    return false;
 }
 
 enum st_code_match st_image_compare(struct st_guest_image image, const struct st_view *view,
@@ -113,7 +130,8 @@ enum st_code_match st_image_compare(struct st_guest_image image, const struct st
     ST_VEC_EACH (section, &program->sections) {
         total += section->size;
     }
-    struct sampling sampling = view->asks_hart && !view->tables.levels ? over_probe : in_bulk;
+    bool is_slow = view->asks_hart && !view->tables.levels && !view->memory->may_read_much;
+    struct sampling sampling = is_slow ? over_probe : in_bulk;
     uint64_t piece = sampling.piece;
     uint64_t stride = (total / sampling.total + 1) * piece;
 
@@ -131,6 +149,9 @@ enum st_code_match st_image_compare(struct st_guest_image image, const struct st
     }
     if (stride == piece) {
         return result;
+    }
+    if (result == ST_CODE_SAME && have_lines_moved(image, view, difference)) {
+        return ST_CODE_DIFFERENT;
     }
 
     /* A stride may have passed over what tells two programs apart, or the only page there is. */

@@ -12,6 +12,7 @@ struct st_guest_memory {
     const struct st_arch *arch;
     const struct st_system_arch *system; /* NULL if there is only one address space */
 
+    bool may_read_much; /* also through a hart, which may be behind a slow probe */
     bool has_asked_for_ram;
     st_address_ranges ram; /* empty if unknown */
     struct st_map blocks;  /* of physical memory that was read at this stop */

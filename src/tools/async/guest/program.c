@@ -32,6 +32,17 @@ static bool is_relocated(struct st_elf *elf, const struct st_elf_section *target
     return false;
 }
 
+static bool has_read_only_code(const struct st_elf *elf)
+{
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const struct st_elf_section *section = &elf->sections[i];
+        if ((section->flags & (SHF_EXECINSTR | SHF_WRITE)) == SHF_EXECINSTR && section->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool read_sections(struct st_guest_elf *program, struct st_error *err)
 {
     struct st_elf *elf = program->traced->module->elf;
@@ -54,6 +65,7 @@ static bool read_sections(struct st_guest_elf *program, struct st_error *err)
             .size = st_cursor_left(&in),
             .bytes = in.at,
             .is_code = is_code,
+            .may_change = (section->flags & SHF_WRITE) && has_read_only_code(elf),
         };
         if (constant.size) {
             st_vec_add(&program->sections, constant);

@@ -20,12 +20,13 @@ struct st_session_program {
     uint64_t satp; /* 0 for the kernel's */
 };
 
-/* Bytes that never change in memory. */
+/* Code, or bytes that never change in memory. */
 struct st_constant_section {
     uint64_t elf_addr;
     uint64_t size;
     const uint8_t *bytes;
     bool is_code;
+    bool may_change; /* it is the data section, with functions that run from RAM */
 };
 
 /* A load bias that a program is known to have, in any number of address spaces. */

@@ -52,7 +52,8 @@ pub fn print(text: &str) {
 }
 
 #[panic_handler]
-fn halt(_: &core::panic::PanicInfo) -> ! {
+fn halt(info: &core::panic::PanicInfo) -> ! {
+    core::hint::black_box(info.location()); // as a handler that prints it
     print("panic\n");
     loop {}
 }
