@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "target/signals.h"
 #include "tools/trace/lib/program/program.h"
+#include "tools/trace/logs/pattern.h"
 
 #define MOST_PROGRAM_FILES 64
 #define DEFAULT_TOP 10
@@ -37,6 +38,8 @@ const struct st_option st_trace_program_options[] = {
      ST_STRING(xlen), .choices = xlens},
     {"hart", 0, "N", "read only the instructions of this hardware thread",
      ST_NUMBER(options.hart, 0, ST_MAX_HARTS - 1), .take = note_hart},
+    {"log-pattern", 0, "TEXT", "the layout of a log's lines, such as 'pc={pc} inst={bits}'",
+     ST_STRING(options.pattern)},
     {0},
 };
 
@@ -72,6 +75,10 @@ struct st_trace_reader *st_cli_open_log(struct st_cli *cli, const char *path,
 
 bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *input)
 {
+    struct st_error why;
+    if (input->options.pattern && !st_log_pattern_check(input->options.pattern, &why)) {
+        return st_cli_usage(cli, "--log-pattern: %s", why.message);
+    }
     st_end_streams_on_hangup();
     if (!st_cli_open_symbolizer(cli)) {
         return false;

@@ -5,14 +5,22 @@
 #include "tools/trace/batch_store.h"
 #include "tools/trace/format.h"
 #include "tools/trace/lib/program/validator.h"
+#include "tools/trace/logs/pattern.h"
 
 extern const struct st_trace_format st_trace_format_symtrail, st_trace_format_qemu,
-    st_trace_format_spike, st_trace_format_nemu, st_trace_format_ibex, st_trace_format_riscv_dv;
+    st_trace_format_cva6, st_trace_format_spike, st_trace_format_nemu, st_trace_format_neorv32,
+    st_trace_format_ibex, st_trace_format_riscv_dv, st_trace_format_rocket, st_trace_format_sail,
+    st_trace_format_whisper, st_trace_format_xiangshan, st_trace_format_gem5,
+    st_trace_format_pattern;
 
-/* The first that recognizes a trace reads it. */
+/* The first that recognizes a trace reads it. CVA6's lines pass for Spike's, and NEORV32's for
+ * Ibex's. */
 static const struct st_trace_format *const formats[] = {
-    &st_trace_format_symtrail, &st_trace_format_qemu, &st_trace_format_spike,
-    &st_trace_format_nemu,     &st_trace_format_ibex, &st_trace_format_riscv_dv,
+    &st_trace_format_symtrail, &st_trace_format_qemu,     &st_trace_format_cva6,
+    &st_trace_format_spike,    &st_trace_format_nemu,     &st_trace_format_neorv32,
+    &st_trace_format_ibex,     &st_trace_format_riscv_dv, &st_trace_format_rocket,
+    &st_trace_format_sail,     &st_trace_format_whisper,  &st_trace_format_xiangshan,
+    &st_trace_format_gem5,     &st_trace_format_pattern,
 };
 
 struct st_trace_reader {
@@ -40,6 +48,13 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
     if (head.length == 0) {
         return st_fail(err, "it is empty");
     }
+
+    /* Of two logs that are compared, the pattern may be meant for one. */
+    const char *pattern = reader->source.options.pattern;
+    if (pattern && !forced && !st_trace_format_symtrail.recognize(head) &&
+        st_log_pattern_matches(pattern, head)) {
+        forced = st_trace_format_pattern.name;
+    }
     for (size_t i = 0; i < ST_COUNT(formats); i++) {
         if (forced ? strcmp(forced, formats[i]->name) == 0 : formats[i]->recognize(head)) {
             reader->format = formats[i];
@@ -57,9 +72,12 @@ static bool choose_format(struct st_trace_reader *reader, struct st_error *err)
             return true;
         }
     }
+    if (pattern) {
+        return st_fail(err, "no line at its start matches the pattern '%s'", pattern);
+    }
     return st_fail(err,
-                   "its start is not that of a symtrail trace, or of a NEMU, Spike, QEMU, Ibex "
-                   "or riscv-dv log; --log-format names the format");
+                   "its start is not that of a symtrail trace, or of a log that symtrail knows; "
+                   "--log-format names the format, and --log-pattern describes any other");
 }
 
 static void check_new_steps(struct st_trace_reader *reader)

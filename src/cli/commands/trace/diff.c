@@ -159,7 +159,10 @@ static bool compare(struct st_cli *cli, struct trace_diff_args *args)
 static bool run(struct st_cli *cli)
 {
     struct trace_diff_args args = {
-        .input.options = {.wants_accesses = true, .wants_writes = true, .wants_all_state = true},
+        .input.options = {.wants_accesses = true,
+                          .wants_writes = true,
+                          .wants_timings = true,
+                          .wants_all_state = true},
         .options.ring_size = 16,
     };
     return st_cli_parse(cli, &args) && check_logs(cli, &args) &&

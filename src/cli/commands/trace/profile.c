@@ -30,7 +30,7 @@ static const struct st_option options[] = {
 static bool run(struct st_cli *cli)
 {
     struct trace_profile_args args = {
-        .input.options = {.wants_accesses = true, .wants_writes = true},
+        .input.options = {.wants_accesses = true, .wants_writes = true, .wants_timings = true},
         .top = NO_TOP,
     };
     if (!st_cli_parse(cli, &args)) {

@@ -20,7 +20,8 @@ static const struct st_option options[] = {
 
 static bool run(struct st_cli *cli)
 {
-    struct trace_show_args args = {.input.options = {.wants_accesses = true, .wants_writes = true}};
+    struct trace_show_args args = {
+        .input.options = {.wants_accesses = true, .wants_writes = true, .wants_timings = true}};
     if (!st_cli_parse(cli, &args) || !st_trace_input_open(cli, &args.input)) {
         return false;
     }

@@ -222,7 +222,7 @@ static void release(struct call_walker *walker, size_t kept)
 {
     const struct st_trace_facts *facts = walker->facts;
     if (walker->finds_sp && facts->count > TRIAL_INSTRUCTIONS &&
-        st_calls_runs_alone(walker->calls)) {
+        st_calls_runs_alone(walker->calls) && !st_calls_has_trap_returns(walker->calls)) {
         stop_finding_sp(walker);
         dequeue(walker, 0);
         st_calls_forget_sp(walker->calls);

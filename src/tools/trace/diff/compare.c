@@ -143,7 +143,7 @@ static bool is_left_out(struct comparison *run, unsigned side)
                                                      : st_step_has_trapped(step);
     if (!facts->has_gaps) {
         /* Spike's commit lines tell neither of a trap nor of its instruction. */
-        return has_trapped && !facts->has_traps && strcmp(facts->format, "spike") == 0;
+        return has_trapped && !facts->has_traps && facts->omits_traps;
     }
     return has_trapped || !writes_integer(run, step);
 }

@@ -36,7 +36,6 @@ struct st_follower *st_follower_new(const struct st_diff_options *options,
     follower->options = follower->map.options = options;
     follower->facts = facts;
     follower->map.fromhost = fromhost ? fromhost->start : 0;
-    follower->omits_traps = strcmp(facts->format, "spike") == 0;
     st_iss_start_following(follower->iss);
     return follower;
 }
@@ -196,7 +195,7 @@ static ST_NOINLINE bool reach(struct st_follower *follower, uint64_t pc)
     if (st_iss_arrive(iss, pc)) {
         return true;
     }
-    if (!facts->has_traps && follower->omits_traps) {
+    if (!facts->has_traps && follower->facts->omits_traps) {
         if (follow_omitted_traps(follower, pc)) {
             return true;
         }
@@ -300,7 +299,7 @@ ST_INLINE void tell_of_flow(struct st_follower *follower, const struct st_diff_s
         later = step->second_trap;
     } else if (follower->facts->has_traps) {
         guide->told |= ST_TOLD_NO_TRAP;
-    } else if (follower->omits_traps) {
+    } else if (follower->facts->omits_traps) {
         /* Test benches that imitate Spike's lines do print an instruction that traps. */
         bool should_show = op->rd || op->access_size || op->operation == ST_OP_UNKNOWN;
         guide->told |=

@@ -35,7 +35,6 @@ struct st_follower {
     const struct st_diff_options *options;
     const struct st_trace_facts *facts;
     struct st_memory_map map;
-    bool omits_traps; /* and the instructions that take them */
     bool has_started;
     bool has_program;
     bool has_stores;

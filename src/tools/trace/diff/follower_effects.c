@@ -253,6 +253,7 @@ static bool check_accesses(struct st_follower *follower, const struct st_diff_st
     }
     return !follower->has_stores || step->is_unfinished || is_loose ||
            (!tells_all(follower, step) && may_change_outside(follower, step)) ||
+           follower->facts->spotty_fields & ST_FIELD_ACCESSES ||
            st_follower_misses(follower, ST_DIFFERENT_ADDRESS, ST_STORE, ST_DUT,
                               iss->access.address);
 }
@@ -316,6 +317,7 @@ static bool may_lack_write(const struct st_follower *follower, const struct st_d
         !old_rd.known || !st_iss_knows(iss, rd) || old_rd.value == iss->registers[rd];
     return !follower->has_writes[st_is_float(rd)] || step->is_unfinished ||
            (may_be_same && !tells_all(follower, step)) ||
+           follower->facts->spotty_fields & ST_FIELD_REGISTERS ||
            (follower->facts->has_gaps && st_is_float(rd));
 }
 

@@ -23,7 +23,8 @@ bool st_pair_lacks(struct st_diff_effects *effects, struct st_pair *pair, struct
 {
     struct st_diff_result *result = effects->result;
     unsigned other = !what.side;
-    bool is_expected = !what.is_optional && !pair->steps[other]->is_unfinished;
+    bool is_expected = !what.is_optional && !pair->steps[other]->is_unfinished &&
+                       !(result->sides[other].facts->spotty_fields & what.field);
     bool is_recorded = effects->states[other].records >> what.record & 1;
     struct st_difference difference = {.kind = what.kind, .which = what.which};
     difference.values[what.side] = what.value;

@@ -281,12 +281,44 @@ ST_INLINE void put_index(struct st_lister *lister, uint64_t index)
     st_buffer_keep(out, end + gap);
 }
 
+static void put_time(struct st_buffer *out, const struct st_trace_facts *facts, uint64_t time)
+{
+    uint64_t scale = 1;
+    for (unsigned i = 0; i < facts->time_decimals; i++) {
+        scale *= 10;
+    }
+    st_put_decimal(out, time / scale);
+    if (scale > 1) {
+        st_put_format(out, ".%0*ju", facts->time_decimals, (uintmax_t)(time % scale));
+    }
+    st_put(out, facts->time_unit[0] ? " " : "");
+    st_put(out, facts->time_unit);
+}
+
+static void put_timing(struct st_buffer *out, const struct st_trace_facts *facts,
+                       struct st_timing timing)
+{
+    if (facts->has_cycles) {
+        st_put(out, "cycle ");
+        st_put_decimal(out, timing.cycle);
+    }
+    if (facts->has_times) {
+        st_put(out, facts->has_cycles ? ", time " : "time ");
+        put_time(out, facts, timing.time);
+    }
+}
+
 ST_INLINE void put_text_line(struct st_lister *lister, struct unlisted_effects *effects,
                              uint32_t step, uint32_t position)
 {
     struct st_buffer *out = lister->out;
     put_index(lister, effects->batch->first_index + position);
     size_t padding = put_step(lister, effects->batch->code, step)->padding;
+    if (ST_UNLIKELY(effects->batch->timings)) {
+        st_put_spaces(out, padding);
+        put_timing(out, lister->facts, effects->batch->timings[position]);
+        padding = 2;
+    }
     for (const struct st_write *write; (write = take_write(effects, position)); padding = 2) {
         st_put_spaces(out, padding);
         st_put_register(out, write->reg);
@@ -367,6 +399,18 @@ ST_INLINE void json_writes(struct st_json *json, struct unlisted_effects *effect
     st_json_end_array(json);
 }
 
+static ST_NOINLINE void json_timing(struct st_lister *lister, struct st_timing timing)
+{
+    if (lister->facts->has_cycles) {
+        st_json_number(&lister->json, "cycle", timing.cycle);
+    }
+    if (lister->facts->has_times) {
+        st_buffer_clear(&lister->scratch);
+        put_time(&lister->scratch, lister->facts, timing.time);
+        st_json_take(&lister->json, "time", &lister->scratch);
+    }
+}
+
 ST_INLINE void put_json_line(struct st_lister *lister, struct unlisted_effects *effects,
                              uint32_t step, uint32_t position)
 {
@@ -380,6 +424,9 @@ ST_INLINE void put_json_line(struct st_lister *lister, struct unlisted_effects *
     json_accesses(&json, effects, position);
     json_writes(&json, effects, position, &lister->scratch);
     lister->json = json;
+    if (ST_UNLIKELY(effects->batch->timings)) {
+        json_timing(lister, effects->batch->timings[position]);
+    }
 }
 
 static void put_text_trap(struct st_buffer *out, const struct st_trap *trap)

@@ -93,6 +93,20 @@ static void add_access(struct st_batch_builder *builder, const struct st_log_eve
     st_vec_add(&builder->store.accesses, access);
 }
 
+static void time_until(struct st_batch_builder *builder, size_t count)
+{
+    while (builder->store.timings.count < count) {
+        st_vec_add(&builder->store.timings, builder->timing);
+    }
+}
+
+static void add_timing(struct st_batch_builder *builder, const struct st_log_event *event)
+{
+    time_until(builder, builder->count + builder->length);
+    *(event->kind == ST_LOG_CYCLE ? &builder->timing.cycle : &builder->timing.time) = event->value;
+    *st_vec_last(&builder->store.timings) = builder->timing;
+}
+
 static void add_effect(struct st_batch_builder *builder, const struct st_log_event *event)
 {
     if (event->kind == ST_LOG_WRITE) {
@@ -102,6 +116,8 @@ static void add_effect(struct st_batch_builder *builder, const struct st_log_eve
         st_vec_add(&builder->store.writes, write);
     } else if (event->kind == ST_LOG_LOAD || event->kind == ST_LOG_STORE) {
         add_access(builder, event);
+    } else if (event->kind == ST_LOG_CYCLE || event->kind == ST_LOG_TIME) {
+        add_timing(builder, event);
     }
 }
 
@@ -156,6 +172,9 @@ bool st_batch_builder_take(struct st_batch_builder *builder, struct st_log_event
 void st_batch_builder_yield(struct st_batch_builder *builder, struct st_batch *batch)
 {
     close_block(builder);
+    if (builder->store.timings.count > 0) {
+        time_until(builder, builder->count);
+    }
     batch->count = builder->count;
     batch->hart = builder->hart;
     batch->trap = builder->has_trap ? &builder->trap : NULL;

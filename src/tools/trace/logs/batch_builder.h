@@ -17,6 +17,7 @@ struct st_batch_builder {
     uint32_t hart;
     bool has_trap;
     struct st_trap trap;
+    struct st_timing timing; /* the last that was told, which holds until the next */
 
     /* The open block. */
     uint64_t pc;

@@ -17,6 +17,8 @@ enum st_log_kind {
     ST_LOG_STORE,
     ST_LOG_TRAP, /* value is the epc; the cause and tval follow as details */
     ST_LOG_DETAIL,
+    ST_LOG_CYCLE, /* these two are the value */
+    ST_LOG_TIME,
 };
 
 enum {

@@ -5,7 +5,6 @@
  */
 #include <inttypes.h>
 
-#include "arch/riscv/compress.h"
 #include "arch/riscv/decode.h"
 #include "tools/trace/logs/log.h"
 
@@ -13,10 +12,12 @@ struct ibex {
     uint64_t bubbles;
     bool jumped_to_zero;
     uint64_t expanded_pc; /* of the line before, plus one, if that was part of an instruction */
-    struct st_rv_compressor compressor;
 };
 
 struct ibex_row {
+    struct st_slice time;
+    struct st_slice unit;
+    uint64_t cycle;
     uint64_t pc;
     uint64_t bits;
     size_t pc_digits;
@@ -32,25 +33,26 @@ struct ibex_effects {
 };
 
 /* A simulator may print the time with a fraction and a unit. */
-ST_INLINE bool take_time(struct st_slice *line)
+ST_INLINE bool take_time(struct st_slice *line, struct ibex_row *row)
 {
     struct st_slice time = st_scan_word(line);
+    row->time = time;
+    row->unit = st_slice_of("");
     struct st_slice rest = *line;
     st_scan_blanks(&rest);
     if (rest.length > 2 && rest.text[1] == 's' && st_is_blank(rest.text[2])) {
-        st_scan_word(line);
+        row->unit = st_scan_word(line);
     }
     return time.length > 0 && time.text[0] >= '0' && time.text[0] <= '9';
 }
 
 ST_INLINE bool take_row(struct st_slice *line, struct ibex_row *row)
 {
-    uint64_t cycle;
-    if (!take_time(line)) {
+    if (!take_time(line, row)) {
         return false;
     }
     st_scan_blanks(line);
-    if (!st_scan_decimal(line, &cycle) || line->length == 0 || !st_is_blank(line->text[0])) {
+    if (!st_scan_decimal(line, &row->cycle) || line->length == 0 || !st_is_blank(line->text[0])) {
         return false;
     }
     row->pc_digits = st_log_hex(line, &row->pc);
@@ -151,6 +153,8 @@ static void add_instruction(struct st_log *log, const struct ibex_row *row, stru
                    st_log_find(&rest, "expand_insn: (") && st_log_hex(&rest, &bits);
     if (!is_part || ibex->expanded_pc != row->pc + 1) {
         st_log_ran(log, 0, row->pc, (uint32_t)bits, 0);
+        st_log_cycle(log, row->cycle);
+        st_log_time(log, row->time, row->unit);
     }
     ibex->expanded_pc = is_part ? row->pc + 1 : 0;
 }
@@ -158,13 +162,10 @@ static void add_instruction(struct st_log *log, const struct ibex_row *row, stru
 /* CV32E40P logs a compressed instruction as its expansion, and only the mnemonic tells. */
 static void restore_compressed(struct st_log *log, struct ibex_row *row, struct st_slice rest)
 {
-    struct ibex *ibex = log->state;
     st_log_word(&rest, "(C)");
     st_scan_blanks(&rest);
     if (ST_UNLIKELY(st_slice_starts(rest, "c.")) && st_rv_size((uint32_t)row->bits) == 4) {
-        row->bits = st_rv_compress(&ibex->compressor, (uint32_t)row->bits, st_scan_word(&rest),
-                                   log->facts->xlen)
-                        ?: row->bits;
+        row->bits = st_log_compress(log, row->pc, (uint32_t)row->bits, st_scan_word(&rest));
     }
 }
 
@@ -183,7 +184,6 @@ static bool read_line(struct st_log *log, struct st_slice line)
         return true;
     }
     log->facts->has_accesses = log->facts->has_writes = true;
-    log->facts->unread_fields |= ST_FIELD_CYCLES;
     st_log_tell_xlen(log, (unsigned)row.pc_digits * 4, true);
     restore_compressed(log, &row, rest);
     add_instruction(log, &row, rest);
@@ -213,12 +213,6 @@ static void warn(struct st_log *log)
     }
 }
 
-static void free_state(struct st_log *log)
-{
-    struct ibex *ibex = log->state;
-    st_rv_compressor_free(&ibex->compressor);
-}
-
 static const struct st_log_dialect dialect = {
     .title = "Ibex",
     .hint = "the core retired none",
@@ -226,7 +220,6 @@ static const struct st_log_dialect dialect = {
     .is_own = is_own,
     .read = read_line,
     .warn = warn,
-    .free = free_state,
 };
 
 ST_LOG_FORMAT(st_trace_format_ibex, "ibex", dialect);

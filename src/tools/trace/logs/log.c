@@ -11,6 +11,7 @@
 
 #define EVENTS_AT_ONCE 16384
 #define MOST_PREFIXES 12
+#define MOST_DECIMALS 6
 
 /* With one hart, a line changes at most QEMU's last block. With more, other harts come between. */
 #define HELD_FOR_ONE_HART 1024
@@ -61,6 +62,52 @@ void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
                                                    trap->is_interrupt ? ST_LOG_IS_INTERRUPT : 0});
     add_detail(log, trap->cause, trap->has_cause);
     add_detail(log, trap->tval, trap->has_tval);
+}
+
+void st_log_exception(struct st_log *log, uint32_t hart, const struct st_trap *trap, uint32_t bits)
+{
+    if (!trap->has_cause || !st_log_is_fetch_fault(trap->cause)) {
+        st_log_ran(log, hart, trap->epc, bits, 0);
+    }
+    st_log_trap(log, hart, trap);
+}
+
+void st_log_cycle(struct st_log *log, uint64_t cycle)
+{
+    log->facts->has_cycles = true;
+    log->facts->unread_fields |= ST_FIELD_CYCLES;
+    if (log->options->wants_timings) {
+        st_log_add(&log->events, (struct st_log_event){cycle, .kind = ST_LOG_CYCLE});
+    }
+}
+
+/* The first time sets the unit and the decimals of all, as a simulator's $timeformat does. */
+void st_log_time(struct st_log *log, struct st_slice number, struct st_slice unit)
+{
+    struct st_trace_facts *facts = log->facts;
+    uint64_t time;
+    if (!log->options->wants_timings || !st_scan_decimal(&number, &time)) {
+        return;
+    }
+    size_t decimals = 0;
+    st_scan_literal(&number, ".");
+    while (decimals < number.length && (unsigned)(number.text[decimals] - '0') < 10) {
+        decimals++;
+    }
+
+    if (!facts->has_times) {
+        facts->has_times = true;
+        facts->time_decimals = (uint8_t)st_min(decimals, MOST_DECIMALS);
+        unit = unit.length ? unit
+                           : (struct st_slice){number.text + decimals, number.length - decimals};
+        bool is_unit = unit.length == 2 && unit.text[1] == 's' && unit.text[0] &&
+                       strchr("fpnum", unit.text[0]);
+        memcpy(facts->time_unit, unit.text, is_unit ? unit.length : 0);
+    }
+    for (size_t i = 0; i < facts->time_decimals; i++) {
+        time = time * 10 + (i < decimals ? (unsigned)(number.text[i] - '0') : 0);
+    }
+    st_log_add(&log->events, (struct st_log_event){time, .kind = ST_LOG_TIME});
 }
 
 /* As st_plain_text, and without a leading prompt. */
@@ -333,6 +380,8 @@ void st_log_close(void *state)
         log->dialect->free(log);
     }
     st_vec_free(&log->events.list);
+    st_map_free(&log->program_bits);
+    st_rv_compressor_free(&log->compressor);
     st_buffer_free(&log->plain);
     st_repeats_free(&log->repeats);
     st_lines_free(&log->lines);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "arch/riscv/compress.h"
 #include "arch/riscv/encoding.h"
 #include "tools/trace/logs/batch_builder.h"
 #include "tools/trace/logs/repeats.h"
@@ -57,7 +58,10 @@ struct st_log {
     uint32_t first_hart;
     uint8_t privileges[ST_MAX_HARTS]; /* as ST_PRIVILEGE has them */
     uint64_t cut_line;
-    uint32_t refusals; /* the program's, when last looked at */
+    uint32_t refusals;          /* the program's, when last looked at */
+    struct st_map program_bits; /* by pc */
+    uint32_t program_bits_refusals;
+    struct st_rv_compressor compressor;
     uint64_t unknown_count;
     uint64_t first_unknown_number;
     char first_unknown[100];
@@ -132,3 +136,34 @@ ST_INLINE void st_log_privilege(struct st_log *log, uint32_t hart, int privilege
 }
 
 void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap);
+
+/* An exception and the instruction at its epc, unless that could not be fetched. */
+void st_log_exception(struct st_log *log, uint32_t hart, const struct st_trap *trap, uint32_t bits);
+
+ST_INLINE bool st_log_is_fetch_fault(uint64_t cause)
+{
+    enum {
+        ACCESS_FAULT = 1,
+        PAGE_FAULT = 12,
+    };
+    return cause == ACCESS_FAULT || cause == PAGE_FAULT;
+}
+
+/* When the instruction before them retired. A time may have a fraction, and `unit` may be empty. */
+void st_log_cycle(struct st_log *log, uint64_t cycle);
+void st_log_time(struct st_log *log, struct st_slice number, struct st_slice unit);
+
+/* Whether the line has no end, and `rest` shows that it stops just after a number that is short. */
+ST_INLINE bool st_log_is_cut(const struct st_log *log, struct st_slice rest, bool is_short)
+{
+    return log->lines.lacks_end && rest.length == 0 && is_short;
+}
+
+/* program_bits.c. The program's instruction at `pc`, or 0. */
+uint32_t st_log_program_bits(struct st_log *log, uint64_t pc);
+
+/* The program's compressed instruction if `bits` are its expansion, and otherwise those. */
+uint32_t st_log_as_in_program(struct st_log *log, uint64_t pc, uint32_t bits);
+
+/* The same for bits that are known to be an expansion, which need no program. */
+uint32_t st_log_compress(struct st_log *log, uint64_t pc, uint32_t bits, struct st_slice name);

@@ -27,6 +27,7 @@ struct spike_instruction {
     uint64_t bits;
     size_t pc_digits;
     bool is_commit;
+    bool names_hart;
     int privilege; /* of a commit */
 };
 
@@ -241,6 +242,9 @@ static bool read_field(struct st_log *log, struct commit *commit)
     }
     if (ST_LIKELY(kind == 'x' && number < 32) && (commit->last_digits = st_log_hex(rest, &value))) {
         commit->has_write = true;
+        if (!log->lines.lacks_end) {
+            st_log_tell_xlen(log, commit->last_digits > 8 ? 64 : 32, true);
+        }
         st_log_write(log, (uint32_t)number, value);
         return true;
     }
@@ -274,7 +278,9 @@ static bool read_commit(struct st_log *log, const struct spike_instruction *in,
         spike->has_commits = log->facts->has_writes = true;
         st_repeats_forget(&log->repeats);
     }
-    st_log_tell_xlen(log, in->pc_digits == 8 ? 32 : 64, true);
+
+    /* Cores that imitate the old lines, which name no hart, may pad the pc of RV32. */
+    st_log_tell_xlen(log, in->pc_digits == 8 ? 32 : 64, in->pc_digits == 8 || in->names_hart);
 
     /* The two lines of one instruction are next to each other. */
     size_t count = log->events.list.count;
@@ -394,9 +400,10 @@ static bool read_verdict(struct st_log *log, struct st_slice line)
 static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct spike *spike = log->state;
-    struct spike_instruction instruction;
+    struct spike_instruction instruction = {.names_hart = st_slice_starts(line, "core")};
     uint32_t hart;
-    if (!st_slice_starts(line, "core")) {
+    log->facts->omits_traps = true;
+    if (!instruction.names_hart) {
         if (!take_instruction(&line, &instruction)) {
             return read_verdict(log, line) || read_late_value(log, line);
         }

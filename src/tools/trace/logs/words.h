@@ -31,6 +31,21 @@ ST_INLINE size_t st_log_hex(struct st_slice *in, uint64_t *value)
     return count;
 }
 
+ST_INLINE bool st_log_decimal(struct st_slice *in, uint64_t *value)
+{
+    st_scan_blanks(in);
+    return st_scan_decimal(in, value);
+}
+
+/* The privilege of the letter U, S or M; else -1. */
+ST_INLINE int st_log_mode(struct st_slice word)
+{
+    return st_slice_is(word, "M")   ? 3
+           : st_slice_is(word, "S") ? 1
+           : st_slice_is(word, "U") ? 0
+                                    : -1;
+}
+
 /* Takes blanks and the number of a hart. */
 ST_INLINE bool st_log_hart(struct st_slice *in, uint32_t *hart)
 {

@@ -101,6 +101,7 @@ static void switch_to(const struct landing *landing, struct st_context *context,
     landing->calls->traps_switch |= old->left.is_trap;
     landing->calls->last_trap_switched |=
         old->left.is_trap && !(landing->by && landing->by->switches);
+    landing->calls->has_kernel_stacks |= !landing->is_trap_return && old->trap_count > 0;
     if (landing->by) {
         landing->by->switches = true;
     }
@@ -338,12 +339,39 @@ static bool jump_to_waiting(const struct landing *landing)
     return false;
 }
 
+/*
+ * Whether an mret or sret leaves its frames for good. Outside a trap it does if it has not saved
+ * sp: that is how a kernel starts, and how it starts a process. In a system call it does if it goes
+ * to the start of a program, and traps do not switch stacks: that is exec.
+ */
+static bool restarts(const struct landing *landing)
+{
+    const struct st_calls *calls = landing->calls;
+    const struct st_open_call *left = &landing->hart->context->left;
+    const struct st_call_place *to = landing->to;
+    if (!landing->is_trap_return || !left->is_trap) {
+        return landing->is_trap_return && !left->has_saved_sp;
+    }
+    return calls->has_kernel_stacks && left->exit != ST_CALLS_NONE &&
+           calls->exits.items[left->exit].kind == ST_EXIT_ECALL &&
+           (!to->symbol || st_trace_program_starts_at(calls->options.program, to->pc));
+}
+
 /* No stack waits for this address. */
 static void land_unexpected(const struct landing *landing)
 {
     struct st_calls *calls = landing->calls;
     struct st_hart_state *hart = landing->hart;
     struct st_context *own = hart->context;
+
+    /* The child of a fork returns through frames that only its parent has. */
+    if (restarts(landing) || (own->has_restarted && own->frames.count == 0 && !own->left.is_trap &&
+                              !(landing->by && landing->by->switches))) {
+        st_unwind(calls, hart, own, 0, ST_CALL_IS_UNWOUND);
+        open_root(calls, hart, landing->to, 0);
+        own->has_restarted = true;
+        return;
+    }
     if (!st_place_starts_function(landing->to) && mend_guess(landing)) {
         return;
     }

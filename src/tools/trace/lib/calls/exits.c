@@ -171,6 +171,19 @@ static bool loads_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
     return false;
 }
 
+static bool saves_sp(const struct st_step *steps, uint32_t count, unsigned xlen)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct st_rv_instruction op = st_rv_decode(steps[i].bits, xlen);
+        bool is_copy = st_rv_minor(op.full) == ST_RV_MINOR_ADDI && op.immediate == 0;
+        if (op.rs2 == ST_RV_SP ||
+            (op.rs1 == ST_RV_SP && (is_copy || (op.has_csr && op.rd != ST_RV_SP)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void find_crossing(struct st_calls *calls, struct st_block_exit *exit,
                           const struct st_step *steps, struct st_code_owner owner)
 {
@@ -225,6 +238,9 @@ static bool add_exit(struct st_calls *calls, const struct st_code *code, uint32_
     } else if (exit.kind == ST_EXIT_INDIRECT_JUMP && loads_sp(steps, exit.count, xlen)) {
         exit.kind = ST_EXIT_RETURN;
     }
+
+    /* Of a simulator's jumps alone, nothing rules it out. */
+    exit.saves_sp = code == &calls->jumps || saves_sp(steps, exit.count, xlen);
     find_handler_signs(&exit, steps, xlen);
     find_crossing(calls, &exit, steps, st_owner_of(calls->options.program, code, block, steps->pc));
     if (exit.kind == ST_EXIT_CALL || exit.kind == ST_EXIT_INDIRECT_CALL) {

@@ -21,6 +21,7 @@ ST_INLINE void st_emit_event(struct st_calls *calls, const struct st_hart_state 
     calls->events[calls->event_count++] = (struct st_call_event){
         .index = hart->index,
         .ran = context->ran,
+        .cycles = context->cycles,
         .from = hart->from,
         .to = calls->to,
         .function = st_top(context)->function,

@@ -146,10 +146,22 @@ static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_o
     }
 }
 
+/* Whether it is just past the ecall that the innermost trap came from. */
+static bool follows_trap(const struct st_calls *calls, const struct st_context *context,
+                         const struct st_call_place *to)
+{
+    const struct st_open_call *frame = st_top(context);
+    while (!frame->is_trap) {
+        frame--;
+    }
+    return frame->exit != ST_CALLS_NONE && calls->exits.items[frame->exit].kind == ST_EXIT_ECALL &&
+           calls->exits.items[frame->exit].next_pc == to->pc;
+}
+
 static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *to,
                      bool is_sure)
 {
-    if (!is_sure && is_handler(calls, to, true)) {
+    if (!is_sure && is_handler(calls, to, !follows_trap(calls, hart->context, to))) {
         chain_trap(calls, hart, to, 0);
         return;
     }

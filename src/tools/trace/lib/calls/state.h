@@ -53,6 +53,7 @@ struct st_block_exit {
     bool writes_epc;
     bool may_acknowledge; /* it could end an interrupt's request */
     bool loads;           /* before it does that */
+    bool saves_sp;        /* in memory, in a CSR or in another register */
 
     /* Places. */
     uint32_t first;
@@ -83,7 +84,8 @@ struct st_open_call {
     uint32_t exit; /* what ran before it, or ST_CALLS_NONE */
     bool is_trap;
     bool is_tail;
-    bool is_pending; /* the trap hid where the exit went, which its end will show */
+    bool has_saved_sp; /* so an mret from it may be a switch, which suspends its stack */
+    bool is_pending;   /* the trap hid where the exit went, which its end will show */
 };
 
 #define ST_NO_RETURN 1 /* of a root, and of a call that was guessed */
@@ -94,10 +96,12 @@ struct st_context {
     struct st_open_call left; /* while it is suspended: the frame that it left */
     struct st_map callers;    /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
+    uint64_t cycles;
     uint32_t number;
     uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
     uint32_t trap_count;
     uint16_t slot;
+    bool has_restarted; /* its root is where an mret or sret went, with no frames left below */
 };
 
 /* A frame that a longjmp may go back to: one more than its depth, and then its function. */
@@ -116,6 +120,8 @@ struct st_hart_state {
     uint64_t index; /* these two are of the last instruction */
     uint64_t from;
     uint64_t sp;
+    uint64_t cycle;
+    uint64_t crossed_cycles; /* those of the exit's crossed_count instructions */
 };
 
 struct st_calls {
@@ -135,6 +141,7 @@ struct st_calls {
     bool has_trap_returns;
     bool traps_switch; /* some trap has ended on another stack */
     bool last_trap_switched;
+    bool has_kernel_stacks; /* a return has switched stacks within a trap, as in xv6 and Linux */
     bool has_overflowed;
     bool has_failed;
 

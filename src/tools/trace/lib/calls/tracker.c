@@ -25,6 +25,7 @@ ST_INLINE void follow_exit(struct st_calls *calls, struct st_hart_state *hart, u
     struct st_call_place *to = &calls->places.items[place];
     hart->from = exit->last_pc;
     calls->to = to->pc;
+    st_top(hart->context)->has_saved_sp |= exit->saves_sp;
     if (exit->kind == ST_EXIT_RETURN && st_top(hart->context)->return_addr == to->pc &&
         !calls->places.items[exit->last].switches) {
         st_close_frame(calls, hart, hart->context, 0);
@@ -45,10 +46,12 @@ static void cross(struct st_calls *calls, struct st_hart_state *hart,
     struct st_call_place *to = &calls->places.items[exit->crossing];
     hart->index -= exit->crossed_count;
     hart->context->ran -= exit->crossed_count;
+    hart->context->cycles -= hart->crossed_cycles;
     hart->from = calls->to = to->pc;
     st_continue_at(calls, hart, to, 0);
     hart->index += exit->crossed_count;
     hart->context->ran += exit->crossed_count;
+    hart->context->cycles += hart->crossed_cycles;
 }
 
 void st_calls_finish(struct st_calls *calls)
@@ -111,7 +114,7 @@ static void note_quiet(const struct st_calls *calls, struct st_block_exit *exit,
     uint32_t place = calls->exits.items[block].first;
     const struct st_call_place *from = &calls->places.items[exit->last];
     const struct st_call_place *to = &calls->places.items[place];
-    if (st_exit_reaches(exit, place) && !exit->crossed_count &&
+    if (st_exit_reaches(exit, place) && !exit->crossed_count && !exit->saves_sp &&
         (to->is_borrowed || to->symbol == from->symbol)) {
         exit->quiet[place == exit->next] = block;
     }
@@ -125,8 +128,18 @@ struct batch_progress {
     size_t write_at;
 };
 
-/* Brings the hart's counts and its sp up to the instruction before `position`. */
-ST_INLINE void catch_up(struct batch_progress *progress, uint32_t position)
+static void count_cycles(struct st_hart_state *hart, const struct st_timing *timings,
+                         uint32_t position, const struct st_block_exit *exit)
+{
+    uint64_t cycle = timings[position - 1].cycle;
+    hart->crossed_cycles = cycle - timings[position - 1 - exit->crossed_count].cycle;
+    hart->context->cycles += cycle - hart->cycle;
+    hart->cycle = cycle;
+}
+
+/* Brings the hart's counts and its sp up to the instruction before `position`, which is `exit`. */
+ST_INLINE void catch_up(struct batch_progress *progress, uint32_t position,
+                        const struct st_block_exit *exit)
 {
     const struct st_batch *batch = progress->batch;
     struct st_hart_state *hart = progress->hart;
@@ -135,6 +148,9 @@ ST_INLINE void catch_up(struct batch_progress *progress, uint32_t position)
     }
     hart->context->ran += position - progress->position;
     progress->position = position;
+    if (ST_UNLIKELY(batch->timings)) {
+        count_cycles(hart, batch->timings, position, exit);
+    }
 
     for (; ST_UNLIKELY(progress->write_at < batch->write_count) &&
            batch->writes[progress->write_at].position < position;
@@ -188,13 +204,13 @@ ST_INLINE void run_blocks(struct st_calls *calls, const struct st_batch *batch, 
         uint32_t passed = exits[from].quiet[1] ^ block;
         if ((uint64_t)taken * passed != 0) { /* one test, as either alone is hard to predict */
             calls->block_at = at;
-            catch_up(&progress, position);
+            catch_up(&progress, position, &exits[from]);
             enter_block(calls, hart, from, block, has_mismatches);
         }
         position += exits[block].count;
         from = block;
     }
-    catch_up(&progress, position);
+    catch_up(&progress, position, &exits[from]);
     hart->exit = from;
 }
 
@@ -316,6 +332,11 @@ const struct st_code *st_calls_jumps(const struct st_calls *calls)
 bool st_calls_runs_alone(const struct st_calls *calls)
 {
     return calls->waiting.count == 0;
+}
+
+bool st_calls_has_trap_returns(const struct st_calls *calls)
+{
+    return calls->has_trap_returns;
 }
 
 bool st_calls_trap(struct st_calls *calls, uint32_t number, const struct st_trap *trap,

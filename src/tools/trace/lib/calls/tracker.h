@@ -50,9 +50,10 @@ enum st_call_flag {
  * one in the end. A tail call does both.
  */
 struct st_call_event {
-    uint64_t index; /* of the hart's last instruction before it; at the start, of its first */
-    uint64_t ran;   /* instructions on this stack until then */
-    uint64_t from;  /* that instruction's pc */
+    uint64_t index;  /* of the hart's last instruction before it; at the start, of its first */
+    uint64_t ran;    /* instructions on this stack until then */
+    uint64_t cycles; /* likewise, if the batches have timings, whose cycles then never fall */
+    uint64_t from;   /* that instruction's pc */
     uint64_t to;
     uint32_t function; /* for st_calls_function */
     uint32_t depth;    /* of that function's frame; a stack's first has 0 */
@@ -138,6 +139,9 @@ const struct st_code *st_calls_jumps(const struct st_calls *calls);
 
 /* Whether no stack is waiting to run again, so that a return cannot be a switch to one. */
 bool st_calls_runs_alone(const struct st_calls *calls);
+
+/* Whether mret or sret has run, so that there may be an operating system. */
+bool st_calls_has_trap_returns(const struct st_calls *calls);
 
 /* True for jal, jalr, their compressed forms, mret and sret, and for little else. */
 ST_INLINE bool st_calls_cares(uint32_t bits)

@@ -315,3 +315,14 @@ bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc
     *pc = program->first_elf->elf->entry + program->first_elf->bias;
     return true;
 }
+
+bool st_trace_program_starts_at(const struct st_trace_program *program, uint64_t pc)
+{
+    for (size_t i = 0; program && i < program->files.count; i++) {
+        const struct st_trace_file *file = program->files.items[i];
+        if (file->elf && file->elf->entry + file->bias == pc) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -80,6 +80,9 @@ bool st_trace_program_has_zcm(const struct st_trace_program *program);
 /* The entry point of the first ELF file. False if there is none. */
 bool st_trace_program_entry(const struct st_trace_program *program, uint64_t *pc);
 
+/* Whether `pc` is the entry point of any ELF file. */
+bool st_trace_program_starts_at(const struct st_trace_program *program, uint64_t pc);
+
 enum st_owner_kind {
     ST_OWNER_ANY,        /* the address alone decides */
     ST_OWNER_SURE,       /* the code is the file's */
