@@ -131,7 +131,65 @@ def riscv_dv(steps):
         yield f'{step.pc:08x},,{gpr},,{step.bits:08x},3,"{step.text}",,'
 
 
+def cva6(steps):
+    for step in steps:
+        yield f"core   0: 0x{step.pc:016x} (0x{step.bits:08x}) DASM({step.bits:08x})"
+        fields = f" x{step.write[0]:2} 0x{step.write[2]:08x}" if step.write else ""
+        if step.access:
+            op, address, _, value = step.access
+            fields += f" mem 0x{address:08x}" + (f" 0x{value:08x}" if op == "store" else "")
+        yield f"3 0x{step.pc:016x} (0x{step.digits}){fields}"
+
+
+def rocket(steps):
+    for cycle, step in enumerate(steps):
+        rd, _, value = step.write or (0, "", 0)
+        write = f"W[r{rd:2}={value:08x}][{int(rd > 0)}]"
+        reads = "R[r 0=00000000] R[r 0=00000000]"
+        yield f"C0: {cycle:10} [1] pc=[{step.pc:08x}] {write} {reads} inst=[{step.bits:08x}] DASM(0)"
+
+
+def neorv32(steps):
+    for order, step in enumerate(steps):
+        yield f"{order} {order * 3} 0x{step.pc:08x} 0x{step.digits} M {step.text}"
+
+
+def sail(steps):
+    for order, step in enumerate(steps):
+        yield f"mem[X,0x{step.pc:08X}] -> 0x{step.bits & 0xFFFF:04X}"
+        yield f"[{order}] [M]: 0x{step.pc:08X} (0x{step.digits.upper()}) {step.text}"
+        if step.access:
+            op, address, size, value = step.access
+            kind, arrow = ("R", "->") if op == "load" else ("W", "<-")
+            yield f"mem[{kind},0x{address:08X}] {arrow} 0x{value:0{2 * size}X}"
+        if step.write:
+            yield f"x{step.write[0]} <- 0x{step.write[2]:08X}"
+
+
+def whisper(steps):
+    for order, step in enumerate(steps, 1):
+        rd, _, value = step.write or (0, "", 0)
+        change = f"r {rd:02x}         {value:08x}"
+        if step.access and not step.write:
+            change = f"m {step.access[1]:08x}   {step.access[3]:08x}"
+        address = f" [{step.access[1]:#x}]" if step.access else ""
+        yield f"#{order} 0  M {step.pc:08x} {step.digits:>8} {change}  {step.text}{address}"
+
+
+def xiangshan(steps):
+    for order, step in enumerate(steps):
+        rd, _, value = step.write or (0, "", 0)
+        write = f"wen {int(rd > 0)} dst {rd:02} data {value:016x}"
+        yield f"[{order:02}] commit pc {step.pc:016x} inst {step.bits:08x} {write} idx 000"
+
+
+def bench(steps):
+    for step in steps:
+        yield f"pc=0x{step.pc:08x} inst=0x{step.bits:08x}"
+
+
 WRITERS = [nemu, spike, spike_l, spike_commits, qemu, execlog, ibex, riscv_dv]
+CORE_WRITERS = [cva6, rocket, neorv32, sail, whisper, xiangshan, bench]
 
 
 def log_text(writer, steps):

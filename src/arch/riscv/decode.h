@@ -1,6 +1,6 @@
 /*
- * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbc, Zbs, Zicond, Zcb, Zicbom, Zicboz, the
- * loads and stores of Zfh, and privileged ones.
+ * Decoding RV32 and RV64 instructions: G, C, Zba, Zbb, Zbc, Zbs, Zicond, Zcb, Zicbom, Zicboz,
+ * Zfh, and privileged ones.
  * Safe from any thread. It takes some tens of nanoseconds, so decode a step once and keep that.
  */
 #pragma once

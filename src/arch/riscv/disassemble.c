@@ -62,6 +62,9 @@ static const struct st_rv_opcode sign_aliases[] = {
     {"fmv.d", "D, S", 0x22000053, BUT(RD | RS1 | RS2)},
     {"fneg.d", "D, S", 0x22001053, BUT(RD | RS1 | RS2)},
     {"fabs.d", "D, S", 0x22002053, BUT(RD | RS1 | RS2)},
+    {"fmv.h", "D, S", 0x24000053, BUT(RD | RS1 | RS2)},
+    {"fneg.h", "D, S", 0x24001053, BUT(RD | RS1 | RS2)},
+    {"fabs.h", "D, S", 0x24002053, BUT(RD | RS1 | RS2)},
 };
 
 struct disassembly {
@@ -157,11 +160,11 @@ static void put_operand(const struct disassembly *job, char letter)
     }
 }
 
-static void put_gap(const struct disassembly *job, size_t start)
+void st_rv_put_gap(const struct st_rv_text *text)
 {
-    size_t length = job->out->bytes.count - start;
-    bool is_short = !job->is_exact && length < OPERAND_COLUMN;
-    st_put_repeated(job->out, ' ', is_short ? OPERAND_COLUMN - length : 1);
+    size_t length = text->out->bytes.count - text->start;
+    bool is_short = !text->is_exact && length < OPERAND_COLUMN;
+    st_put_repeated(text->out, ' ', is_short ? OPERAND_COLUMN - length : 1);
 }
 
 void st_rv_disassemble(struct st_buffer *out, uint32_t bits, uint64_t pc, unsigned xlen,
@@ -169,10 +172,13 @@ void st_rv_disassemble(struct st_buffer *out, uint32_t bits, uint64_t pc, unsign
 {
     static const char *const orderings[] = {"", ".rl", ".aq", ".aqrl"};
     struct disassembly job = {out, st_rv_decode(bits, xlen), pc, xlen, style == ST_RV_EXACT};
-    size_t start = out->bytes.count;
+    struct st_rv_text text = {out, out->bytes.count, job.is_exact, xlen};
+    if (job.op.is_vector && st_rv_put_vector(&text, bits)) {
+        return;
+    }
     if (!job.op.name) {
         st_put(out, ".insn");
-        put_gap(&job, start);
+        st_rv_put_gap(&text);
         st_put(out, "0x");
         st_put_hex(out, job.op.size == 2 ? (uint16_t)bits : bits, 2 * job.op.size);
         return;
@@ -184,7 +190,7 @@ void st_rv_disassemble(struct st_buffer *out, uint32_t bits, uint64_t pc, unsign
         st_put(out, orderings[st_rv_field(form.full, 25, 2)]);
     }
     if (*form.operands) {
-        put_gap(&job, start);
+        st_rv_put_gap(&text);
     }
     for (const char *letter = form.operands; *letter; letter++) {
         put_operand(&job, *letter);

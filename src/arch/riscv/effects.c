@@ -20,7 +20,7 @@ static const struct {
     {"lui", ST_DO_ADD},  {"sub", ST_DO_SUBTRACT}, {"auipc", ST_DO_POINT},
 };
 
-/* For an extension that the decoder lacks, such as vectors or half precision. */
+/* For an extension that the decoder lacks, such as vectors or quad precision. */
 static bool may_write_integer(uint32_t bits)
 {
     uint32_t function = bits >> 12 & 7;

@@ -183,6 +183,7 @@ static table amo = {
 
 #define FUSED(name)                                                                                \
     {name ".s", "D, S, T, Rm", 0 << 25, 3 << 25}, {name ".d", "D, S, T, Rm", 1 << 25, 3 << 25},    \
+        {name ".h", "D, S, T, Rm", 2 << 25, 3 << 25},                                              \
     {                                                                                              \
         0                                                                                          \
     }
@@ -192,24 +193,25 @@ static table msub = {FUSED("fmsub")};
 static table nmsub = {FUSED("fnmsub")};
 static table nmadd = {FUSED("fnmadd")};
 
-/* Single and double precision, which differ in bit 25. */
-#define BOTH(name, operands, match, mask, xlen)                                                    \
+/* Single, double and half precision, which differ in bits 25 and 26. */
+#define EACH(name, operands, match, mask, xlen)                                                    \
     {name ".s", operands, match, mask, xlen},                                                      \
+        {name ".d", operands, (match) | 1 << 25, mask, xlen},                                      \
     {                                                                                              \
-        name ".d", operands, (match) | 1 << 25, mask, xlen                                         \
+        name ".h", operands, (match) | 2 << 25, mask, xlen                                         \
     }
-#define ROUNDED(name, f7) BOTH(name, "D, S, Tm", (f7##U) << 25, FUNCT7, 0)
+#define ROUNDED(name, f7) EACH(name, "D, S, Tm", (f7##U) << 25, FUNCT7, 0)
 #define CHOSEN(name, operands, f7, f3)                                                             \
-    BOTH(name, operands, (f7##U) << 25 | (f3) << 12, FUNCT7 | FUNCT3, 0)
+    EACH(name, operands, (f7##U) << 25 | (f3) << 12, FUNCT7 | FUNCT3, 0)
 #define UNARY(f12) (f12##U) << 20, FUNCT7 | RS2
-#define TO_INTEGER(name, f12, xlen) BOTH(name, "d, Sm", (f12##U) << 20, FUNCT7 | RS2, xlen)
+#define TO_INTEGER(name, f12, xlen) EACH(name, "d, Sm", (f12##U) << 20, FUNCT7 | RS2, xlen)
 
 static table op_fp = {
     ROUNDED("fadd", 0x00),
     ROUNDED("fsub", 0x04),
     ROUNDED("fmul", 0x08),
     ROUNDED("fdiv", 0x0c),
-    BOTH("fsqrt", "D, Sm", 0x580U << 20, FUNCT7 | RS2, 0),
+    EACH("fsqrt", "D, Sm", 0x580U << 20, FUNCT7 | RS2, 0),
     CHOSEN("fsgnj", "D, S, T", 0x10, 0),
     CHOSEN("fsgnjn", "D, S, T", 0x10, 1),
     CHOSEN("fsgnjx", "D, S, T", 0x10, 2),
@@ -238,6 +240,17 @@ static table op_fp = {
     {"fmv.d.x", "D, s", F12(0xf20, 0), 64},
     {"fclass.s", "d, S", F12(0xe00, 1)},
     {"fclass.d", "d, S", F12(0xe20, 1)},
+    {"fcvt.h.w", "D, sm", UNARY(0xd40)},
+    {"fcvt.h.wu", "D, sm", UNARY(0xd41)},
+    {"fcvt.h.l", "D, sm", UNARY(0xd42), 64},
+    {"fcvt.h.lu", "D, sm", UNARY(0xd43), 64},
+    {"fcvt.h.s", "D, Sm", UNARY(0x440)},
+    {"fcvt.h.d", "D, Sm", UNARY(0x441)},
+    {"fcvt.s.h", "D, SM", UNARY(0x402)},
+    {"fcvt.d.h", "D, SM", UNARY(0x422)},
+    {"fmv.x.h", "d, S", F12(0xe40, 0)},
+    {"fmv.h.x", "D, s", F12(0xf40, 0)},
+    {"fclass.h", "d, S", F12(0xe40, 1)},
     {0},
 };
 

@@ -3,6 +3,7 @@
 
 #include "arch/riscv/decode.h"
 #include "arch/riscv/encoding.h"
+#include "base/buffer.h"
 
 /*
  * In `operands`, these letters stand for fields of the 32-bit form. Other characters are text.
@@ -44,3 +45,17 @@ struct st_rv_expansion {
 };
 
 struct st_rv_expansion st_rv_expand(uint32_t bits, unsigned xlen);
+
+/* An instruction's text, while it is written. */
+struct st_rv_text {
+    struct st_buffer *out;
+    size_t start;
+    bool is_exact;
+    unsigned xlen;
+};
+
+/* The blanks between the name and the operands. */
+void st_rv_put_gap(const struct st_rv_text *text);
+
+/* For the major opcodes of vector operations, loads and stores. False if it is none of them. */
+bool st_rv_put_vector(struct st_rv_text *text, uint32_t bits);

@@ -8,7 +8,7 @@ import pytest
 
 from support.tools import BUILD, llvm, run
 
-EXTENSIONS = "+m,+a,+f,+d,+c,+zba,+zbb,+zbc,+zbs,+zicond,+zcb,+h,+svinval,+zfhmin,+zicbom,+zicboz"
+EXTENSIONS = "+m,+a,+f,+d,+c,+zba,+zbb,+zbc,+zbs,+zicond,+zcb,+h,+svinval,+zfh,+v,+zicbom,+zicboz"
 PC = 0x10000000
 COMPRESSED = [word for word in range(1 << 16) if word & 3 != 3]
 REGISTERS = (
@@ -56,15 +56,24 @@ def random_words(count):
 def rare_words():
     """All values of the upper 12 bits where they choose an operation or a CSR."""
     forms = [0x00073, 0x04573, 0x5C073, 0x52573, 0x59513, 0x5D513, 0x5951B, 0x5C533, 0x5C53B]
-    forms += [0x58553, 0x59553, 0x0000F]
+    forms += [0x58553, 0x59553, 0x0000F, 0x5F557, 0x58407, 0x5E407, 0x58427]
     return [high << 20 | low for low in forms for high in range(1 << 12)]
+
+
+def vector_words():
+    """Each operation and category, masked or not, and each vs1 where that chooses too."""
+    return [
+        high << 25 | vs2 << 20 | vs1 << 15 | category << 12 | 16 << 7 | 0x57
+        for high in range(1 << 7)
+        for category in range(8)
+        for vs2 in (0, 8)
+        for vs1 in (range(32) if high >> 1 in (0x10, 0x12, 0x13, 0x14, 0x27) else (3, 29))
+    ]
 
 
 def corrected(text, xlen):
     """llvm-mc 19 prints two kinds of encoding that the manual reserves, and one odd immediate."""
     if text is None or re.fullmatch(r"c\.lui \w+, 0", text):
-        return None
-    if re.match(r"f(cvt|mv)\.(h\.\w|\w\.h) ", text):  # of Zfh, we name the accesses alone
         return None
     shift = re.fullmatch(r"(c\.)?(s[lr][la]i|rori|b(clr|ext|inv|set)i) .*, (\d+)", text)
     if shift and int(shift[4]) >= xlen:
@@ -100,6 +109,10 @@ def test_random_words(xlen):
     assert disagreements(random_words(5000), xlen) == []
 
 
+def test_vector_operations():
+    assert disagreements(vector_words(), 64) == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("xlen", [32, 64])
 def test_many_random_words_and_all_rare_ones(xlen):
@@ -119,7 +132,7 @@ def test_readable_text_assembles_to_the_same_instruction(xlen):
     known = [
         (word, with_offset(text, fields))
         for word, (_, text, fields) in zip(words, ours(words, xlen), strict=True)
-        if not text.startswith((".insn", "csr", "mv"))
+        if not text.startswith((".insn", "csr", "mv", "v"))
     ]
     assert {"nop", "ret", "li", "j", "bgtz", "fneg.d"} <= {text.split()[0] for _, text in known}
 

@@ -111,8 +111,15 @@ def test_the_way_back_to_user_mode_is_no_trap(tmp_path, way):
         story.jalr("restore").run(0x02853083).run(0x14051573)  # ld ra, 40(a0); csrrw a0, sscratch
     told = story.run(MRET, "user").arguments()
     assert brief(json_lines("calls", "--xlen", 64, *told)) == (
-        "call leave 1, call restore 2, return restore 2!, resume user 0 @1"
+        "call leave 1, call restore 2, return restore 2!, return leave 1!, return main 0!, "
+        "resume user 0"
     )
+
+
+def test_an_mret_that_has_saved_sp_suspends_its_stack(tmp_path):
+    story = Story(tmp_path, "main switch task").jal("switch")
+    story.run(0x00252023).run(MRET, "task")  # sw sp, 0(a0)
+    assert story.told() == "call switch 1, return switch 1!, resume task 0 @1"
 
 
 @pytest.mark.parametrize("way", ["trap", "mret", "ret"])
@@ -122,7 +129,7 @@ def test_a_thread_that_starts_just_after_a_call(tmp_path, way):
     if way == "trap":
         story.run(ECALL, "switch").run(MRET, "task")
     elif way == "mret":
-        story.run(MRET, "task")
+        story.run(0x00252023).run(MRET, "task")  # sw sp, 0(a0)
     else:
         story.jal("switch").ret("task")
     assert story.told().endswith("resume task 0 @1")

@@ -96,6 +96,19 @@ def test_a_failure_prints_the_ring_and_the_stack(client, failing, tmp_path, size
     assert rows[-1]["function"] == "inner"
 
 
+def test_cycles_reach_the_report_and_the_file(client, failing, tmp_path):
+    """Every third instruction is not told of, and so shares the cycle of the one before."""
+    program, steps = failing
+    cycles = [2**33 + 7 * (index - (index % 3 == 2)) for index in range(len(steps))]
+    script = "".join(
+        step + f"c {cycle:x} 0\n" * (index % 3 != 2)
+        for index, (step, cycle) in enumerate(zip(steps, cycles, strict=True))
+    )
+    report = run(client, program, 4, "trace", input=script + "l 0 0\n", cwd=tmp_path).stdout
+    assert [int(cycle) for cycle in re.findall(r"cycle (\d+)", report)] == cycles[-4:]
+    assert [row["cycle"] for row in instructions(tmp_path / "trace")] == cycles
+
+
 def test_the_stack_is_right_at_any_instruction(client, failing):
     """A look empties the slots, so the gaps between looks put jumps in every place among them."""
     program, steps = failing

@@ -12,7 +12,9 @@ from support.tools import need, run, shared, symtrail
 from support.trace_logs import WRITERS, accesses, log_text, pcs, run_of, show, writes
 
 STEPS = list(run_of(3))
-each_format = pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
+each_format = pytest.mark.parametrize(
+    "writer", WRITERS + logs.CORE_WRITERS, ids=lambda writer: writer.__name__
+)
 
 
 def read(text, *flags, **options):
@@ -25,8 +27,9 @@ def test_each_format_tells_the_same_run(writer):
     assert [(row["index"], row["pc"], row["bits"], row["text"]) for row in rows] == [
         (index, hex(step.pc), f"0x{step.digits}", step.text) for index, step in enumerate(STEPS)
     ]
-    has_writes = writer in (logs.spike, logs.spike_commits, logs.ibex, logs.riscv_dv)
-    has_accesses = writer in (logs.spike, logs.spike_commits, logs.ibex, logs.execlog)
+    has_both = (logs.spike, logs.spike_commits, logs.ibex, logs.cva6, logs.sail, logs.whisper)
+    has_writes = writer in (*has_both, logs.riscv_dv, logs.rocket, logs.xiangshan)
+    has_accesses = writer in (*has_both, logs.execlog)
     for row, step in zip(rows, STEPS, strict=True):
         assert writes(row) == (dict([step.write[1:]]) if has_writes and step.write else {})
         assert accesses(row) == ([step.access[:3]] if has_accesses and step.access else [])

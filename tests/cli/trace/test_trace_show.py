@@ -146,7 +146,7 @@ def test_names_stay_text(tmp_path):
     [
         ["--last", "0"],
         ["--xlen", "16"],
-        ["--log-format", "gem5"],
+        ["--log-format", "renode"],
         ["--from", "5", "--to", "4"],
         ["--hart", "1024"],
         ["--format", "xml"],

@@ -1,7 +1,7 @@
 /*
- * A simulator that only replays its input: "i PC BITS", "t MCAUSE MEPC", "h HART 0", "l 0 0" for a
- * look, and "f 0 0" for a failure and an abort. Its arguments are ELF, RING_SIZE and perhaps FILE.
- * It is valid as C99 and as C++.
+ * A simulator that only replays its input: "i PC BITS", "t MCAUSE MEPC", "h HART 0", "c CYCLE 0",
+ * "l 0 0" for a look, and "f 0 0" for a failure and an abort. Its arguments are ELF, RING_SIZE and
+ * perhaps FILE. It is valid as C99 and as C++.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +33,8 @@ int main(int argc, char **argv)
             symtrail_trace_register(trace, 31, first);
         } else if (kind == 't') {
             symtrail_trace_trap(trace, first, second, 0);
+        } else if (kind == 'c') {
+            symtrail_trace_cycle(trace, first);
         } else if (kind == 'h') {
             symtrail_trace_hart(trace, (unsigned)first);
         } else {

@@ -4,6 +4,7 @@
 #include "base/scan.h"
 #include "profile_data/formats.h"
 #include "symbolize/result.h"
+#include "tools/trace/calls/columns.h"
 
 /* Stacks past these limits are charged to their outer part. The other counts have no limit. */
 #define MAX_TALLIED_DEPTH 256
@@ -18,6 +19,8 @@ struct tallied_function {
     uint64_t calls; /* tail calls and traps too */
     uint64_t self;
     uint64_t total; /* under recursion, each instruction counts once */
+    uint64_t cycles;
+    uint64_t total_cycles;
 };
 
 struct tallied_edge {
@@ -31,7 +34,7 @@ struct tallied_edge {
 struct tallied_node {
     uint32_t parent;
     uint32_t function;
-    uint64_t self;
+    uint64_t self; /* instructions or cycles, as the tally weighs */
 };
 
 /* Calls and instructions by function, by caller and by stack. */
@@ -41,6 +44,9 @@ struct call_tally {
     ST_VEC(struct tallied_edge) edges;
     ST_VEC(struct tallied_node) nodes; /* only if they were asked for */
     uint64_t instructions;
+    uint64_t cycles;
+    bool has_cycles;
+    bool weighs_cycles;
 
     /* Only for a table. */
     st_u32s order;       /* the functions that ran, busiest first */
@@ -49,6 +55,7 @@ struct call_tally {
 
 struct open_frame {
     uint64_t began; /* by its stack's count of instructions */
+    uint64_t first_cycle;
     uint32_t function;
     uint32_t edge;
     uint32_t node;
@@ -58,6 +65,7 @@ struct tallied_stack {
     ST_VEC(struct open_frame) frames;
     st_u32s open_counts; /* by function: its frames on this stack */
     uint64_t charged;
+    uint64_t charged_cycles;
 };
 
 struct call_counter {
@@ -123,7 +131,7 @@ ST_INLINE void open_frame(struct call_counter *counter, const struct st_calls *c
     uint64_t edge = st_map_get(&counter->edge_numbers, key_of(caller, function));
     edge = ST_LIKELY(edge) ? edge : add_edge(counter, caller, function);
 
-    struct open_frame frame = {event->ran, function, (uint32_t)edge - 1};
+    struct open_frame frame = {event->ran, event->cycles, function, (uint32_t)edge - 1};
     if (counter->wants_stacks) {
         size_t depth = stack->frames.count;
         frame.node =
@@ -135,11 +143,14 @@ ST_INLINE void open_frame(struct call_counter *counter, const struct st_calls *c
 }
 
 /* Only a function's outermost frame adds to its total. */
-ST_INLINE void close_frame(struct call_tally *tally, struct tallied_stack *stack, uint64_t ran)
+ST_INLINE void close_frame(struct call_tally *tally, struct tallied_stack *stack,
+                           const struct st_call_event *event)
 {
     const struct open_frame *frame = &stack->frames.items[--stack->frames.count];
     bool is_outermost = --stack->open_counts.items[frame->function] == 0;
-    tally->edges.items[frame->edge].total += is_outermost ? ran - frame->began : 0;
+    tally->edges.items[frame->edge].total += is_outermost ? event->ran - frame->began : 0;
+    tally->functions.items[frame->function].total_cycles +=
+        is_outermost ? event->cycles - frame->first_cycle : 0;
 }
 
 ST_INLINE void count_event(struct call_counter *counter, const struct st_calls *calls,
@@ -155,13 +166,17 @@ ST_INLINE void count_event(struct call_counter *counter, const struct st_calls *
     if (ST_LIKELY(stack->frames.count > 0)) {
         const struct open_frame *top = st_vec_last(&stack->frames);
         running = top->function;
-        tally->functions.items[running].self += event->ran - stack->charged;
-        tally->nodes.items[top->node].self += event->ran - stack->charged;
+        uint64_t ran = event->ran - stack->charged;
+        uint64_t cycles = event->cycles - stack->charged_cycles;
+        tally->functions.items[running].self += ran;
+        tally->functions.items[running].cycles += cycles;
+        tally->nodes.items[top->node].self += tally->weighs_cycles ? cycles : ran;
     }
     stack->charged = event->ran;
+    stack->charged_cycles = event->cycles;
 
     if (st_event_closes_frame(event)) {
-        close_frame(tally, stack, event->ran);
+        close_frame(tally, stack, event);
     }
     if (st_event_opens_frame(event)) {
         open_frame(counter, calls, stack, event, running);
@@ -182,12 +197,14 @@ static bool tally_calls(struct call_tally *tally, const struct st_call_walk *wal
     struct call_counter counter = {.tally = tally, .wants_stacks = wants_stacks};
     st_vec_add(&tally->nodes, (struct tallied_node){0});
     bool ok = st_walk_calls(walk, (struct st_call_listener){on_events, &counter}, err);
+    tally->has_cycles = st_trace_facts(walk->reader)->has_cycles;
     ST_VEC_EACH (edge, &tally->edges) {
         tally->functions.items[edge->callee].calls += edge->calls;
         tally->functions.items[edge->callee].total += edge->total;
     }
     ST_VEC_EACH (function, &tally->functions) {
         tally->instructions += function->self;
+        tally->cycles += function->cycles;
 
         /* Its file may have turned out to be another build since it first ran. */
         struct st_call_function *named = &function->function;
@@ -226,7 +243,9 @@ static int compare_functions(const void *left, const void *right, void *context)
     const struct call_tally *tally = context;
     const struct tallied_function *a = &tally->functions.items[*(const uint32_t *)left];
     const struct tallied_function *b = &tally->functions.items[*(const uint32_t *)right];
-    return st_compare(b->self, a->self) ?: st_compare(a->function.start, b->function.start);
+    int order = tally->weighs_cycles ? st_compare(b->cycles, a->cycles) : 0;
+    order = order ?: st_compare(b->self, a->self);
+    return order ?: st_compare(a->function.start, b->function.start);
 }
 
 static uint64_t caller_start(const struct call_tally *tally, const struct tallied_edge *edge)
@@ -274,13 +293,6 @@ static struct symtrail_result describe(struct st_trace_program *program,
     return result;
 }
 
-static void put_column(struct st_buffer *out, uint64_t count, int width, struct st_buffer *room)
-{
-    st_buffer_clear(room);
-    st_put_count(room, count);
-    st_put_format(out, "%*s", width, st_must(st_buffer_string(room)));
-}
-
 static void put_callers(struct st_buffer *out, const struct call_tally *tally, uint32_t function)
 {
     size_t count = 0;
@@ -300,12 +312,23 @@ static void put_callers(struct st_buffer *out, const struct call_tally *tally, u
     }
 }
 
+/* Programs at one address each have their `main`. */
+static void put_row_name(struct st_buffer *out, struct st_call_function function)
+{
+    st_put_function_name(out, function);
+    if (st_owner_has_rival(function.owner)) {
+        st_put(out, " [");
+        st_put_printable(out, st_base_name(st_slice_of(st_owner_path(function.owner))));
+        st_put_char(out, ']');
+    }
+}
+
 static size_t name_width(const struct call_tally *tally, size_t rows, struct st_buffer *room)
 {
     size_t width = strlen("Function");
     for (size_t i = 0; i < rows; i++) {
         st_buffer_clear(room);
-        st_put_function_name(room, tally->functions.items[tally->order.items[i]].function);
+        put_row_name(room, tally->functions.items[tally->order.items[i]].function);
         width = st_max(width, st_min(room->bytes.count, NAME_COLUMN_MOST));
     }
     return width;
@@ -315,26 +338,29 @@ static void put_text(struct st_buffer *out, const struct call_tally *tally, size
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer room = {0};
     size_t names = name_width(tally, rows, &room);
-    st_buffer_clear(&room);
-    st_put_count(&room, tally->instructions);
-    int width = (int)st_max(room.bytes.count, strlen("Total"));
-    double scale = tally->instructions ? 100.0 / (double)tally->instructions : 0;
+    int width = st_count_width(tally->instructions, "Total");
+    int cycles_width = st_count_width(tally->cycles, "Cycles");
 
-    st_put_counted(out, tally->instructions, "instruction");
-    st_put_format(out, " in %zu function%s\n\n%*s%7s  %*s%7s  %*s  %-*s  Callers\n",
-                  tally->order.count, st_plural(tally->order.count), width, "Self", "", width,
-                  "Total", "", width, "Calls", (int)names, "Function");
+    st_put_profile_sum(out, tally->instructions, tally->cycles, tally->has_cycles);
+    st_put_format(out, " in %zu function%s\n\n", tally->order.count, st_plural(tally->order.count));
+    if (tally->has_cycles) {
+        st_put_format(out, "%*s%7s  %6s  ", cycles_width, "Cycles", "", "CPI");
+    }
+    st_put_format(out, "%*s%7s  %*s%7s  %*s  %-*s  Callers\n", width, "Self", "", width, "Total",
+                  "", width, "Calls", (int)names, "Function");
     for (size_t i = 0; i < rows; i++) {
         const struct tallied_function *row = &tally->functions.items[tally->order.items[i]];
-        put_column(out, row->self, width, &room);
-        st_put_format(out, "%6.1f%%  ", (double)row->self * scale);
-        put_column(out, row->total, width, &room);
-        st_put_format(out, "%6.1f%%  ", (double)row->total * scale);
-        put_column(out, row->calls, width, &room);
+        if (tally->has_cycles) {
+            st_put_share_column(out, row->cycles, tally->cycles, cycles_width);
+            st_put_format(out, "%6.2f  ", st_cpi(row->cycles, row->self));
+        }
+        st_put_share_column(out, row->self, tally->instructions, width);
+        st_put_share_column(out, row->total, tally->instructions, width);
+        st_put_count_column(out, row->calls, width);
         st_put(out, "  ");
 
         size_t column_end = out->bytes.count + names;
-        st_put_function_name(out, row->function);
+        put_row_name(out, row->function);
         if (row->calls > 0) {
             st_put_repeated(out, ' ', 2 + column_end - st_min(column_end, out->bytes.count));
             put_callers(out, tally, tally->order.items[i]);
@@ -362,6 +388,13 @@ static void put_json(struct st_buffer *out, const struct call_tally *tally, uint
     st_json_object(&json, NULL);
     json_counts(&json, row->function, row->calls, row->total);
     st_json_number(&json, "self", row->self);
+    if (tally->has_cycles) {
+        st_json_cycles(&json, row->cycles, row->self);
+        st_json_number(&json, "total_cycles", row->total_cycles);
+    }
+    if (st_owner_has_rival(row->function.owner)) {
+        st_json_string(&json, "module", st_owner_path(row->function.owner));
+    }
     st_json_text(&json, "file", st_frame_file(&frame));
     st_json_number(&json, "line", frame.line);
 
@@ -450,7 +483,7 @@ static bool write_stacks(const struct call_tally *tally, const char *title,
     ST_CLEANUP(st_profile_free) struct st_profile profile;
     st_profile_init(&profile);
     profile.title = title;
-    profile.unit = "instructions";
+    profile.unit = tally->weighs_cycles ? "cycles" : "instructions";
     profile.sample_size = 0;
     add_stacks(&profile, tally);
     enum st_profile_format as = format == ST_CALL_PROFILE_FOLDED ? ST_PROFILE_FOLDED
@@ -459,14 +492,24 @@ static bool write_stacks(const struct call_tally *tally, const char *title,
     return st_profile_write(&profile, as, fd, err);
 }
 
+bool st_check_profile_weight(const struct st_call_walk *walk,
+                             const struct st_call_profile_options *options, struct st_error *err)
+{
+    const struct st_trace_facts *facts = st_trace_facts(walk->reader);
+    return !options->weighs_cycles || facts->has_cycles ||
+           st_fail(err, "%s: this %s log has no cycle counts", facts->name, facts->format);
+}
+
 bool st_write_call_profile(const struct st_call_walk *walk,
                            const struct st_call_profile_options *options,
                            const struct st_output *output, struct st_error *err)
 {
-    ST_CLEANUP(free_tally) struct call_tally tally = {.program = walk->program};
+    ST_CLEANUP(free_tally)
+    struct call_tally tally = {.program = walk->program, .weighs_cycles = options->weighs_cycles};
     bool wants_stacks = options->format >= ST_CALL_PROFILE_FOLDED;
     const char *title = st_base_name(st_slice_of(st_trace_facts(walk->reader)->name)).text;
     return tally_calls(&tally, walk, wants_stacks, err) &&
+           st_check_profile_weight(walk, options, err) &&
            ((wants_stacks ? write_stacks(&tally, title, options->format, output->fd, err)
                           : write_table(&tally, options, output->fd, err)) ||
             st_fail_in(err, "%s", output->name));

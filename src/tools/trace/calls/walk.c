@@ -167,12 +167,25 @@ struct call_walker {
     struct st_batch_queue queue; /* what has been read, for the tracker to look ahead in */
     bool finds_sp;               /* from addresses */
     struct sp_finder finder;
+    uint64_t clocks[ST_MAX_HARTS];
+    uint64_t cycles[ST_MAX_HARTS]; /* that each has taken so far */
 };
 
 static void stop_finding_sp(struct call_walker *walker)
 {
     walker->finds_sp = false;
     st_trace_drop_accesses(walker->reader);
+}
+
+/* Makes the newest timings count from the hart's start, and never fall. */
+static void count_cycles(struct call_walker *walker, const struct st_batch *batch)
+{
+    struct st_batch_store *store = &walker->queue.store;
+    for (size_t i = store->timings.count - batch->count; i < store->timings.count; i++) {
+        uint64_t *cycle = &store->timings.items[i].cycle;
+        walker->cycles[batch->hart] += st_cycles_until(&walker->clocks[batch->hart], *cycle);
+        *cycle = walker->cycles[batch->hart];
+    }
 }
 
 /* Queues a batch. Of its effects, the tracker needs only the writes to sp. */
@@ -182,6 +195,9 @@ static void enqueue(struct call_walker *walker, const struct st_batch *batch)
     struct st_batch blocks = *batch;
     blocks.access_count = blocks.write_count = 0;
     st_batch_queue_add(queue, &blocks);
+    if (batch->timings) {
+        count_cycles(walker, batch);
+    }
 
     size_t before = queue->store.writes.count;
     for (size_t i = 0; i < batch->write_count; i++) {

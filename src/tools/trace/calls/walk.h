@@ -19,6 +19,17 @@ struct st_call_walk {
 bool st_walk_calls(const struct st_call_walk *walk, struct st_call_listener listener,
                    struct st_error *err);
 
+/*
+ * What an instruction costs: the cycles since the hart last retired one, or 1 for its first.
+ * `clock` is the hart's, and starts as 0. A counter that goes back, as at a reset, costs nothing.
+ */
+ST_INLINE uint64_t st_cycles_until(uint64_t *clock, uint64_t cycle)
+{
+    uint64_t before = *clock ?: cycle;
+    *clock = cycle + 1;
+    return st_max(*clock, before) - before;
+}
+
 /* A function's name for people, or for want of one, its address. */
 void st_put_function_name(struct st_buffer *out, struct st_call_function function);
 

@@ -186,7 +186,7 @@ static bool check_access(struct st_follower *follower, const struct st_access *a
     if (offset && !is_word_around(access, offset, own->size) && offset >= own->size) {
         /* Where the mapping is unknown, so is the page of a physical address. Spike's are virtual.
          */
-        bool is_any_page = iss->events & ST_DID_LACK_ADDRESS && !follower->omits_traps;
+        bool is_any_page = iss->events & ST_DID_LACK_ADDRESS && !follower->facts->omits_traps;
         offset = access->address - physical_address(iss);
         offset = is_any_page ? st_fill_sign(offset, 64 - ST_RV_PAGE_SHIFT) : offset;
     }
@@ -215,7 +215,7 @@ static bool check_access(struct st_follower *follower, const struct st_access *a
 /* Test benches that imitate Spike's lines have no CSRs, and may leave out more. */
 static bool tells_all(const struct st_follower *follower, const struct st_diff_step *step)
 {
-    return follower->omits_traps && follower->fields & ST_FIELD_CSRS && !step->is_unfinished;
+    return follower->facts->omits_traps && follower->fields & ST_FIELD_CSRS && !step->is_unfinished;
 }
 
 static bool check_accesses(struct st_follower *follower, const struct st_diff_step *step)

@@ -61,7 +61,7 @@ static void put_target(struct st_lister *lister, const struct st_step *step,
     }
 }
 
-static void put_place(struct st_buffer *out, const struct symtrail_result *result)
+void st_put_place(struct st_buffer *out, const struct symtrail_result *result)
 {
     const struct st_text *outer = st_result_symbol(result) ?: st_frame_function(&result->frame);
     if (outer) {
@@ -102,13 +102,13 @@ static size_t describe_as_text(struct st_lister *lister, const struct st_step *s
     }
 
     struct symtrail_result result = st_trace_lookup(lister->program, owner, step->pc);
-    if (!result.symbol && !result.frame.function && result.reason != SYMTRAIL_MODULE_MISMATCHED) {
+    if (!st_has_place(&result)) {
         return start + TEXT_WIDTH + 2;
     }
     put_target(lister, step, owner);
     size_t length = out->bytes.count;
     st_put_repeated(out, ' ', 2 + st_max(start + TEXT_WIDTH, length) - length);
-    put_place(out, &result);
+    st_put_place(out, &result);
     return start + TEXT_WIDTH + 2 + PLACE_WIDTH + 2;
 }
 

@@ -41,6 +41,14 @@ struct st_json *st_lister_last_object(struct st_lister *lister);
 void st_lister_finish(struct st_lister *lister);
 void st_lister_free(struct st_lister *lister);
 
+ST_INLINE bool st_has_place(const struct symtrail_result *result)
+{
+    return result->symbol || result->frame.function || result->reason == SYMTRAIL_MODULE_MISMATCHED;
+}
+
+/* "main > inlined app.c:7", for a result that has a place. */
+void st_put_place(struct st_buffer *out, const struct symtrail_result *result);
+
 /* An x or f register, or a CSR, as batch.h numbers them. */
 void st_put_register(struct st_buffer *out, uint32_t reg);
 

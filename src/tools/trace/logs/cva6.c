@@ -53,6 +53,7 @@ static bool is_own(struct st_slice line)
 {
     struct st_trap trap;
     uint64_t bits;
+    st_scan_blanks(&line);
     struct st_slice rest = line;
     return st_slice_starts(line, "core   INTERRUPT 0:") || take_exception(line, &trap, &bits) ||
            (take_announcement(&rest) && st_log_word(&rest, "DASM("));
@@ -136,6 +137,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct st_trap trap = {0};
     uint64_t bits;
+    st_scan_blanks(&line);
     if (st_slice_starts(line, "core")) {
         return take_announcement(&line);
     }

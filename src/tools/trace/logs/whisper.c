@@ -54,7 +54,7 @@ static bool is_own(struct st_slice line)
 static void read_load(struct st_log *log, const struct st_rv_instruction *op, struct st_slice text)
 {
     struct st_access access = {0};
-    if (op->loads && !op->is_vector && st_log_find(&text, "[0x") &&
+    if (op->loads && !op->is_vector && st_log_find(&text, " [") &&
         st_log_hex(&text, &access.address)) {
         st_log_access(log, &access);
     }

@@ -62,6 +62,7 @@ struct st_lane {
     _Alignas(ST_CACHE_LINE) uint32_t words; /* in the buffer that is being filled */
     uint32_t sequence;                      /* how many buffers it has handed over */
     uint32_t thread;                        /* counted from 0 as they start */
+    bool has_switched;                      /* stacks, since its last fence */
     _Alignas(ST_CACHE_LINE) sem_t spare;    /* counts the free buffers */
 };
 

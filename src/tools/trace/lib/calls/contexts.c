@@ -370,6 +370,7 @@ static void land_unexpected(const struct landing *landing)
         st_unwind(calls, hart, own, 0, ST_CALL_IS_UNWOUND);
         open_root(calls, hart, landing->to, 0);
         own->has_restarted = true;
+        own->program = st_owner_has_rival(landing->to->owner) ? landing->to->owner.file : NULL;
         return;
     }
     if (!st_place_starts_function(landing->to) && mend_guess(landing)) {
@@ -429,6 +430,9 @@ bool st_calls_land(struct st_calls *calls, struct st_hart_state *hart, struct st
     } else if (left->is_trap) {
         calls->last_trap_switched = false;
         st_emit_event(calls, hart, own, ST_CALL_RESUME, flags);
+    }
+    if (st_owner_has_rival(to->owner)) {
+        hart->context->program = to->owner.file;
     }
     *left = hart->context->left;
     return left->is_pending;

@@ -55,16 +55,46 @@ static void describe(struct st_calls *calls, struct st_call_place *place,
     }
 }
 
-void st_calls_review(struct st_calls *calls, uint32_t block)
+struct st_code_owner st_calls_owner(const struct st_calls *calls, uint32_t block)
 {
     struct st_block_exit *exit = &calls->exits.items[block];
-    struct st_call_place *place = &calls->places.items[exit->first];
     if (exit->mismatch_epoch != calls->mismatch_epoch) {
         exit->mismatch_epoch = calls->mismatch_epoch;
-        exit->owner = st_owner_of(calls->options.program, calls->batches->code, block, place->pc);
+        exit->owner = st_owner_of(calls->options.program, calls->batches->code, block,
+                                  calls->places.items[exit->first].pc);
     }
-    if (exit->owner.file != place->owner.file || exit->owner.kind != place->owner.kind) {
-        describe(calls, place, exit->owner);
+    return exit->owner;
+}
+
+/*
+ * Of the programs that have a block, the one that runs: that which the stack was last seen to run.
+ * But a trap may end in any program, unless it keeps its stack and goes to no program's start.
+ */
+static const struct st_trace_file *running_program(const struct st_calls *calls,
+                                                   const struct st_context *context, uint64_t pc)
+{
+    if (context->trap_count == 0 && context->program) {
+        return context->program;
+    }
+    bool goes_on =
+        calls->has_kernel_stacks && !st_trace_program_starts_at(calls->options.program, pc);
+    return st_lookahead_program(calls) ?: (goes_on ? context->program : NULL);
+}
+
+void st_calls_review(struct st_calls *calls, struct st_context *context, uint32_t block)
+{
+    struct st_call_place *place = &calls->places.items[calls->exits.items[block].first];
+    struct st_code_owner owner = st_calls_owner(calls, block);
+    if (owner.is_ambiguous) {
+        const struct st_trace_file *file = running_program(calls, context, place->pc);
+        if (file && st_file_has_block(file, calls->batches->code, block)) {
+            owner = (struct st_code_owner){file, ST_OWNER_SURE};
+        }
+    }
+
+    context->program = st_owner_has_rival(owner) ? owner.file : context->program;
+    if (owner.file != place->owner.file || owner.kind != place->owner.kind) {
+        describe(calls, place, owner);
     }
 }
 

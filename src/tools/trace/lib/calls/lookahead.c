@@ -2,6 +2,7 @@
 #include "tools/trace/lib/calls/state.h"
 
 #define MOST_NESTED 128
+#define PROGRAM_LOOKAHEAD 256 /* blocks */
 
 struct lookahead {
     const struct st_calls *calls;
@@ -143,6 +144,22 @@ bool st_lookahead_finds_handler(const struct st_calls *calls)
         }
     } while (take_step(&ahead) == STEP_INNER);
     return false;
+}
+
+const struct st_trace_file *st_lookahead_program(const struct st_calls *calls)
+{
+    struct lookahead ahead;
+    bool goes_on = start(&ahead, calls);
+    ahead.budget = PROGRAM_LOOKAHEAD;
+    while (goes_on) {
+        const struct st_block_exit *from = ahead.exit;
+        struct st_code_owner owner = st_calls_owner(calls, (uint32_t)(from - calls->exits.items));
+        if (!owner.is_ambiguous) {
+            return st_owner_has_rival(owner) ? owner.file : NULL;
+        }
+        goes_on = advance(&ahead) && !is_trapped(&ahead, from);
+    }
+    return NULL;
 }
 
 size_t st_lookahead_returns(const struct st_calls *calls, uint64_t returns[ST_MOST_RETURNS_AHEAD])

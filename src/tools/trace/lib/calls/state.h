@@ -97,6 +97,7 @@ struct st_context {
     struct st_map callers;    /* once there are other stacks: its own called_from, by place */
     uint64_t ran;
     uint64_t cycles;
+    const struct st_trace_file *program; /* of those at one address, the one that it runs */
     uint32_t number;
     uint32_t successor; /* the stack that last ran after it for sure, or ST_CALLS_NONE */
     uint32_t trap_count;
@@ -165,8 +166,11 @@ uint32_t st_calls_place(struct st_calls *calls, uint64_t pc);
 bool st_calls_learn(struct st_calls *calls, const struct st_code *code);
 uint32_t st_calls_name_place(struct st_calls *calls, struct st_call_place *place);
 
+/* The owner of a block's first instruction, by the block's bits alone. */
+struct st_code_owner st_calls_owner(const struct st_calls *calls, uint32_t block);
+
 /* Names a block's first address after its own code, since other code may have run there too. */
-void st_calls_review(struct st_calls *calls, uint32_t block);
+void st_calls_review(struct st_calls *calls, struct st_context *context, uint32_t block);
 
 /* Whether an exit that names its target can go there. */
 ST_INLINE bool st_exit_reaches(const struct st_block_exit *exit, uint32_t place)
@@ -193,6 +197,9 @@ ST_INLINE bool st_exit_calls(const struct st_block_exit *exit, const struct st_c
 
 /* Whether that block starts a trap handler. */
 bool st_lookahead_finds_handler(const struct st_calls *calls);
+
+/* The first program that the code shows, before the next trap; or NULL. */
+const struct st_trace_file *st_lookahead_program(const struct st_calls *calls);
 
 /* Writes where the frames that are open now will return to, as far as that can be seen. */
 #define ST_MOST_RETURNS_AHEAD 32

@@ -165,7 +165,7 @@ ST_INLINE void enter_block(struct st_calls *calls, struct st_hart_state *hart, u
 {
     struct st_block_exit *exit = &calls->exits.items[from];
     if (has_mismatches) {
-        st_calls_review(calls, block);
+        st_calls_review(calls, hart->context, block);
     }
     if (ST_UNLIKELY(exit->crossed_count)) {
         cross(calls, hart, exit);
@@ -189,7 +189,7 @@ ST_INLINE void run_blocks(struct st_calls *calls, const struct st_batch *batch, 
     if (hart->has_trap) {
         hart->has_trap = false;
         if (has_mismatches) {
-            st_calls_review(calls, blocks[0]);
+            st_calls_review(calls, hart->context, blocks[0]);
         }
         st_calls_enter_trap(calls, hart, &calls->places.items[exits[blocks[0]].first]);
     } else if (hart->exit != ST_CALLS_NONE) {

@@ -50,6 +50,12 @@ struct st_trace_file {
     struct st_file_validation validation;
 };
 
+/* The first instructions that ran in a page where no file has code. */
+struct st_stray_page {
+    struct st_step steps[16];
+    size_t count;
+};
+
 struct st_trace_program {
     struct symtrail *symbolizer;
     ST_VEC(struct st_trace_file *) files;
@@ -61,6 +67,10 @@ struct st_trace_program {
     struct st_map seen_bits; /* by pc: the bits that ran there last, with a bit above them */
     uint64_t mismatch_epoch;
     uint32_t refusals;
+    ST_VEC(struct st_stray_page) strays;
+    struct st_map stray_numbers; /* by page: one more than its place among those */
+    uint32_t alias_count;
+    bool has_warned_of_shared_place;
     bool has_left_rom;
     bool may_rewrite;      /* fence.i or a write of satp has run */
     bool needs_validation; /* since the files were last validated */
@@ -74,3 +84,11 @@ bool st_file_bits_at(const struct st_trace_file *file, uint64_t pc, uint32_t *bi
 
 /* Whether so much of the function at `pc` has differed that it is other code, and not a patch. */
 bool st_file_is_foreign_at(const struct st_trace_file *file, uint64_t pc);
+
+/* Tells of an instruction that lies in no file; see aliases.c. These are false when memory is out.
+ */
+bool st_note_stray_code(struct st_trace_program *program, uint64_t pc, uint32_t bits);
+
+/* Adds one page of a file again, at `page`. */
+bool st_add_alias(struct st_trace_program *program, const struct st_trace_file *source,
+                  uint64_t source_page, uint64_t page);

@@ -17,7 +17,8 @@ static bool is_code(const struct st_elf *elf, const struct st_elf_segment *segme
 const struct st_elf_segment *st_file_code_at(const struct st_trace_file *file, uint64_t pc)
 {
     uint64_t elf_addr = pc - file->bias;
-    for (size_t i = 0; file->elf && i < file->elf->segment_count; i++) {
+    bool may_have = file->elf && st_trace_symbols_reach(&file->symbols, pc);
+    for (size_t i = 0; may_have && i < file->elf->segment_count; i++) {
         const struct st_elf_segment *segment = &file->elf->segments[i];
         if (segment->type == PT_LOAD && elf_addr - segment->elf_addr < segment->file_size &&
             is_code(file->elf, segment, elf_addr)) {
@@ -86,9 +87,13 @@ struct st_code_owner st_owner_at(const struct st_trace_program *program, struct 
     return owner;
 }
 
-static bool has_block(const struct st_trace_file *file, const struct st_code *code, uint32_t block)
+bool st_file_has_block(const struct st_trace_file *file, const struct st_code *code, uint32_t block)
 {
     const struct st_step *last = st_block_last(code, block);
+    if (!st_file_code_at(file, last->pc) &&
+        !st_file_code_at(file, st_block_first(code, block)->pc)) {
+        return false;
+    }
     for (const struct st_step *step = st_block_first(code, block); step <= last; step++) {
         uint32_t bits;
         if (step->bits && st_file_bits_at(file, step->pc, &bits) && bits != step->bits) {
@@ -120,6 +125,7 @@ static struct st_code_owner share(struct st_code_owner first, const struct st_tr
     if (ours->is_proven != theirs->is_proven && !ours->is_rewritten) {
         return ours->is_proven ? first : (struct st_code_owner){other, ST_OWNER_SURE};
     }
+    first.is_ambiguous = true;
     if (strcmp(name_in(first.file, pc), name_in(other, pc)) != 0) {
         first.kind = ST_OWNER_UNSURE;
     } else if (first.kind == ST_OWNER_SURE && line_in(first.file, pc) != line_in(other, pc)) {
@@ -138,7 +144,7 @@ struct st_code_owner st_owner_of(const struct st_trace_program *program, const s
         if (!st_file_code_at(file, pc)) {
             continue;
         }
-        if (!is_disowned(file, pc) && has_block(file, code, block)) {
+        if (!is_disowned(file, pc) && st_file_has_block(file, code, block)) {
             exact =
                 exact.file ? share(exact, file, pc) : (struct st_code_owner){file, ST_OWNER_SURE};
         } else if (!other.file || other.file->validation.is_refused) {
@@ -238,6 +244,11 @@ struct symtrail_result st_trace_lookup(const struct st_trace_program *program,
         result.frame.function = result.symbol;
     }
     return result;
+}
+
+bool st_owner_has_rival(struct st_code_owner owner)
+{
+    return owner.kind == ST_OWNER_SURE && !owner.is_ambiguous && owner.file->validation.has_rival;
 }
 
 const char *st_owner_path(struct st_code_owner owner)

@@ -12,7 +12,6 @@
 #include "tools/trace/lib/program/file.h"
 
 #define MOST_FILES 1024 /* a trace may name no more */
-#define PAGE_SIZE 4096
 
 struct st_trace_program *st_trace_program_new(struct symtrail *symbolizer)
 {
@@ -45,6 +44,8 @@ void st_trace_program_free(struct st_trace_program *program)
     }
     st_vec_free(&program->files);
     st_map_free(&program->seen_bits);
+    st_vec_free(&program->strays);
+    st_map_free(&program->stray_numbers);
     st_arena_free(&program->arena);
     free(program);
 }
@@ -64,7 +65,7 @@ static uint64_t bias_of(const struct st_elf *elf, uint64_t load_addr)
     for (size_t i = 0; i < elf->segment_count; i++) {
         uint64_t first = elf->segments[i].elf_addr;
         if (elf->segments[i].type == PT_LOAD) {
-            return load_addr - (load_addr % PAGE_SIZE ? first : first - first % PAGE_SIZE);
+            return load_addr - (load_addr % ST_TRACE_PAGE ? first : first - first % ST_TRACE_PAGE);
         }
     }
     return load_addr;
@@ -126,7 +127,7 @@ static bool add_file(struct st_trace_program *program, struct st_trace_file *fil
 static bool is_built_for_zcm(struct st_elf *elf)
 {
     struct st_cursor in = st_elf_section_content(elf, ".riscv.attributes");
-    size_t size = st_min(st_cursor_left(&in), PAGE_SIZE);
+    size_t size = st_min(st_cursor_left(&in), ST_TRACE_PAGE);
     return size > 0 && (memmem(in.at, size, "_zcmp", 5) || memmem(in.at, size, "_zcmt", 5));
 }
 
@@ -173,11 +174,28 @@ bool st_trace_program_add_symbols(struct st_trace_program *program, const char *
     return add_file(program, file, err);
 }
 
+bool st_add_alias(struct st_trace_program *program, const struct st_trace_file *source,
+                  uint64_t source_page, uint64_t page)
+{
+    struct st_error err;
+    struct st_trace_file *file = open_elf(program, st_text_slice(source->path), &err);
+    if (!file) {
+        return true; /* the code only stays unnamed */
+    }
+    file->bias = source->bias + page - source_page;
+    if (!add_file(program, file, &err)) {
+        return false;
+    }
+    file->symbols.is_one_page = true;
+    file->symbols.page = page;
+    return true;
+}
+
 static bool holds(const struct st_trace_file *file, uint64_t address)
 {
     for (size_t i = 0; i < file->elf->segment_count; i++) {
         const struct st_elf_segment *segment = &file->elf->segments[i];
-        uint64_t lead = segment->elf_addr % PAGE_SIZE;
+        uint64_t lead = segment->elf_addr % ST_TRACE_PAGE;
         if (segment->type == PT_LOAD &&
             address - file->bias - segment->elf_addr + lead < segment->memory_size + lead) {
             return true;
@@ -201,7 +219,7 @@ static enum st_fit fit_of(const struct st_trace_file *file, const struct st_trac
 static bool stands_for(const struct st_trace_file *file, const struct st_trace_load *load,
                        const struct st_trace_file *named)
 {
-    if (!file->elf) {
+    if (!file->elf || file->symbols.is_one_page) {
         return false;
     }
     if (!file->may_move) {

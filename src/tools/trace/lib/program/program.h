@@ -95,6 +95,7 @@ enum st_owner_kind {
 struct st_code_owner {
     const struct st_trace_file *file;
     enum st_owner_kind kind;
+    bool is_ambiguous; /* other files have that code too */
 };
 
 /* 0 while all code has matched the files. It grows whenever owners may have changed. */
@@ -113,6 +114,13 @@ ST_INLINE struct st_code_owner st_owner_of_step(const struct st_trace_program *p
 {
     return st_owner_of(program, code, step->block, step->pc);
 }
+
+/* Whether the file has code where the block is, and no other bits there. */
+bool st_file_has_block(const struct st_trace_file *file, const struct st_code *code,
+                       uint32_t block);
+
+/* Whether the code is its file's, and another program has run at that file's addresses. */
+bool st_owner_has_rival(struct st_code_owner owner);
 
 /* An owner that was found earlier, or for other code nearby, as it stands now for `pc`. */
 struct st_code_owner st_owner_at(const struct st_trace_program *program, struct st_code_owner owner,

@@ -143,7 +143,8 @@ const struct st_trace_symbol *st_trace_symbols_at(const struct st_trace_symbols 
                                                   uint64_t address)
 {
     uint64_t elf_addr = address - all->bias;
-    if (elf_addr >= (is_code ? all->code_end : all->data_end)) {
+    if (elf_addr >= (is_code ? all->code_end : all->data_end) ||
+        !st_trace_symbols_reach(all, address)) {
         return NULL;
     }
     return is_code ? find_in(all, ST_SPACE_CODE, true, elf_addr)

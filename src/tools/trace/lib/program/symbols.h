@@ -7,6 +7,8 @@
 #include "module/module.h"
 #include "tools/trace/lib/program/program.h"
 
+#define ST_TRACE_PAGE 4096
+
 struct st_trace_symbols {
     struct st_module *module;
     uint64_t bias;
@@ -14,7 +16,14 @@ struct st_trace_symbols {
     struct st_trace_symbol *symbols[ST_SPACES]; /* in the order of each table's */
     uint64_t code_end;                          /* ELF addresses; 0 if there is no such symbol */
     uint64_t data_end;
+    bool is_one_page; /* only that at `page` counts, which is a trace's address */
+    uint64_t page;
 };
+
+ST_INLINE bool st_trace_symbols_reach(const struct st_trace_symbols *all, uint64_t address)
+{
+    return !all->is_one_page || address - all->page < ST_TRACE_PAGE;
+}
 
 /* All that it makes lives in the module's arena. False when memory is out. */
 bool st_trace_symbols_init(struct st_trace_symbols *all, struct st_module *module);

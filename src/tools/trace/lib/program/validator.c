@@ -74,7 +74,7 @@ static bool contradict(struct st_trace_program *program, struct st_trace_file *f
         validation->first = found;
     }
     validation->contradictions++;
-    return has_rival || st_vec_push(&validation->unreported, found);
+    return has_rival || !program->has_left_rom || st_vec_push(&validation->unreported, found);
 }
 
 bool st_validate_instruction(struct st_trace_program *program, uint64_t pc, uint32_t bits,
@@ -90,12 +90,14 @@ bool st_validate_instruction(struct st_trace_program *program, uint64_t pc, uint
     }
 
     bool ok = st_map_put(&program->seen_bits, pc, WAS_SEEN | bits);
+    bool is_stray = true;
     ST_VEC_EACH (each, &program->files) {
         struct st_trace_file *file = *each;
         struct st_contradiction found = {.pc = pc, .bits = bits};
         if (file->validation.is_refused || !st_file_bits_at(file, pc, &found.file_bits)) {
             continue;
         }
+        is_stray = false;
         bool differs = found.file_bits != bits;
         file->validation.is_rewritten |= before != 0;
         file->validation.matching_bytes += differs ? 0 : st_rv_size(bits);
@@ -108,6 +110,9 @@ bool st_validate_instruction(struct st_trace_program *program, uint64_t pc, uint
             ok = ok && contradict(program, file, found, is_explained);
         }
         program->needs_validation |= file->validation.contradictions > 0;
+    }
+    if (is_stray && program->may_rewrite) {
+        ok = ok && st_note_stray_code(program, pc, bits);
     }
     program->may_rewrite |= may_change_code(bits);
     return ok;
@@ -151,22 +156,40 @@ static void check_age(struct st_trace_file *file)
     (found)->pc, 2 * (int)st_rv_size((found)->bits), (found)->bits,                                \
         2 * (int)st_rv_size((found)->file_bits), (found)->file_bits
 
-static void warn_of_foreign_code(struct st_trace_file *file, const char *name,
-                                 const struct st_warner *warner)
+static size_t count_files_at(const struct st_trace_program *program, uint64_t pc)
+{
+    size_t count = 0;
+    ST_VEC_EACH (file, &program->files) {
+        count += st_file_code_at(*file, pc) != NULL;
+    }
+    return count;
+}
+
+static void warn_of_foreign_code(struct st_trace_program *program, struct st_trace_file *file,
+                                 const char *name, const struct st_warner *warner)
 {
     struct st_file_validation *validation = &file->validation;
     ST_VEC_EACH (found, &validation->unreported) {
-        if (!validation->has_foreign && st_file_is_foreign_at(file, found->pc)) {
-            validation->has_foreign = true;
+        if (validation->has_foreign || !st_file_is_foreign_at(file, found->pc)) {
+            continue;
+        }
+        validation->has_foreign = true;
+        if (count_files_at(program, found->pc) == 1) {
             st_warn(warner, "%s: %s does not match some code, which gets no names: " CONTRADICTION,
                     name, file->path->chars, VALUES_OF(found));
+        } else if (!program->has_warned_of_shared_place) {
+            program->has_warned_of_shared_place = true;
+            st_warn(warner,
+                    "%s: none of the files at %#" PRIx64
+                    " matches some code there, which gets no names",
+                    name, found->pc);
         }
     }
     validation->unreported.count = 0;
 }
 
-static bool validate_file(struct st_trace_file *file, const char *name,
-                          const struct st_warner *warner)
+static bool validate_file(struct st_trace_program *program, struct st_trace_file *file,
+                          const char *name, const struct st_warner *warner)
 {
     struct st_file_validation *validation = &file->validation;
     bool is_shown = validation->unexplained.differing &&
@@ -181,7 +204,7 @@ static bool validate_file(struct st_trace_file *file, const char *name,
     if (validation->is_refused) {
         st_warn(warner, "%s: %s; it gives no names", name, why.message);
     } else {
-        warn_of_foreign_code(file, name, warner);
+        warn_of_foreign_code(program, file, name, warner);
     }
     return validation->is_refused;
 }
@@ -194,7 +217,8 @@ void st_validate_files(struct st_trace_program *program, const char *name,
     }
     program->needs_validation = false;
     ST_VEC_EACH (file, &program->files) {
-        program->refusals += !(*file)->validation.is_refused && validate_file(*file, name, warner);
+        program->refusals +=
+            !(*file)->validation.is_refused && validate_file(program, *file, name, warner);
         program->mismatch_epoch +=
             (*file)->validation.is_refused || (*file)->validation.contradictions;
     }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "arch/riscv/encoding.h"
 #include "tools/trace/record/plugin/qemu.h"
 #include "tools/trace/record/protocol.h"
 
@@ -75,6 +76,26 @@ static void on_piece(unsigned vcpu, void *data)
     buffer_of(vcpu)[words] = (uintptr_t)data;
     atomic_signal_fence(memory_order_release);
     lane->words = words + 1;
+}
+
+/*
+ * A kernel that has switched stacks unlocks the old one next, and another hart may take that up at
+ * once. So the switch is handed over first, and comes before it in the trace.
+ */
+static void on_switching_piece(unsigned vcpu, void *data)
+{
+    plugin.shared->lanes[vcpu].has_switched = true;
+    on_piece(vcpu, data);
+}
+
+static void on_fencing_piece(unsigned vcpu, void *data)
+{
+    struct st_lane *lane = &plugin.shared->lanes[vcpu];
+    if (lane->has_switched && plugin.shared->lane_count > 1) {
+        lane->has_switched = false;
+        hand_over(vcpu);
+    }
+    on_piece(vcpu, data);
 }
 
 static void on_access(unsigned vcpu, uint32_t access, uint64_t address, void *data)
@@ -259,6 +280,24 @@ static bool ends_piece(uint32_t bits, bool *has_checked_rounding)
     return may_trap;
 }
 
+static bool loads_sp(uint32_t bits)
+{
+    bool is_load = (bits & 3) == 3 ? (bits & 0x7f) == 0x03 : (bits & 0xc003) == 0x4002;
+    return is_load && (bits >> 7 & 31) == 2;
+}
+
+static qemu_execution_callback *callback_for(const uint32_t *bits, uint32_t count)
+{
+    for (uint32_t i = 0; plugin.is_system && i < count; i++) {
+        if (loads_sp(bits[i])) {
+            return on_switching_piece;
+        }
+    }
+    unsigned last = st_rv_major(bits[count - 1]);
+    bool fences = last == ST_RV_MAJOR_MISC_MEM || last == ST_RV_MAJOR_AMO;
+    return plugin.is_system && fences ? on_fencing_piece : on_piece;
+}
+
 static void instrument_piece(struct qemu_plugin_tb *tb, size_t first, const uint32_t *bits,
                              uint32_t count)
 {
@@ -273,7 +312,7 @@ static void instrument_piece(struct qemu_plugin_tb *tb, size_t first, const uint
         define(ST_DEFINE_PIECE, pc, bits, count * (uint32_t)sizeof *bits);
     }
 
-    qemu_plugin_register_vcpu_insn_exec_cb(start, on_piece, QEMU_NO_REGISTERS,
+    qemu_plugin_register_vcpu_insn_exec_cb(start, callback_for(bits, count), QEMU_NO_REGISTERS,
                                            (void *)(uintptr_t)(number << 32));
     for (uint64_t i = 0; i < count; i++) {
         if (!is_simple(bits[i]) && !is_float_arithmetic(bits[i])) {
