@@ -147,6 +147,8 @@ def test_the_timeline_nests_and_agrees_with_the_summary(tmp_path):
         it["name"]: it["polls"] for it in result["summary"]["functions"]
     }
 
+    assert [it["args"]["name"] for it in events if it["ph"] == "M"] == ["timed"]
+
     stacks = defaultdict(list)
     for event in sorted((it for it in events if it["ph"] in "be"), key=lambda it: it["ts"]):
         if event["ph"] == "b":

@@ -63,8 +63,8 @@ static void name_thread(struct st_timeline *timeline, uint64_t thread)
     if (st_read_whole(path.text, ST_KIB, &name, &ignored)) {
         begin_event(timeline, "M", st_slice_of("thread_name"), thread, 0);
         st_json_object(&timeline->json, "args");
-        st_json_slice(&timeline->json, "name",
-                      st_slice_trim((struct st_slice){(const char *)name.items, name.count}));
+        struct st_slice line = {(const char *)name.items, name.count};
+        st_json_slice(&timeline->json, "name", st_scan_until(&line, '\n'));
         st_json_end_object(&timeline->json);
         end_event(timeline);
     }
