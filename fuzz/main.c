@@ -51,6 +51,7 @@ static const struct fuzz_target targets[] = {
     {"instructions", fuzz_instructions},
     {"snapshot", fuzz_snapshot},
     {"stub", fuzz_stub},
+    {"replay", fuzz_replay},
     {"script", fuzz_script},
     {"perf-record", fuzz_perf_record},
     {"profile-json", fuzz_profile},

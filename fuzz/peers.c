@@ -1,8 +1,10 @@
-/* Targets whose input is all that a peer says: a GDB stub, the GDB script, or the kernel. */
+/* Targets whose input is all that a peer says: a GDB stub, GDB, the GDB script, or the kernel. */
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/scan.h"
 #include "target.h"
 #include "target/gdb/stub.h"
@@ -12,6 +14,7 @@
 #include "tools/profile/records.h"
 
 #define MOST_BYTES (32 * ST_KIB) /* they all wait in the socket */
+#define MOST_REQUEST_BYTES 64    /* and so must the answers, which nobody reads */
 
 /* `talk` gets our end of a socket, and closes it. */
 static void with_peer(const struct fuzz_input *input,
@@ -104,6 +107,35 @@ static void talk_to_machine(int fd)
         st_target_clear_breakpoint(target, pc, sizeof bits);
     }
     st_stub_close(stub, false);
+}
+
+/* The input is GDB's requests, and the log one of a store and a load. */
+static void serve_gdb(int fd)
+{
+    static const char log[] = "core   0: 3 0x80000000 (0x00001597) x11 0x80001000\n"
+                              "core   0: 3 0x80000004 (0x00b5a023) mem 0x80001000 0x80001000\n"
+                              "core   0: 3 0x80000008 (0x0005a503) x10 0x80001000 mem 0x80001000\n"
+                              "core   0: 3 0x8000000c (0x00000013)\n";
+    struct st_error err;
+    struct st_path path;
+    int file = memfd_create("log", 0);
+    int input = dup(STDIN_FILENO);
+    st_write_all(file, log, sizeof log - 1, &err);
+    st_path_format(&path, "/proc/self/fd/%d", file);
+
+    dup2(fd, STDIN_FILENO);
+    fuzz_command("trace", "replay", "--jobs=1", "--gdb=-", path.text, NULL);
+    dup2(input, STDIN_FILENO);
+    close(input);
+    close(file);
+    close(fd);
+}
+
+void fuzz_replay(const struct fuzz_input *input)
+{
+    struct fuzz_input first = *input;
+    first.bytes.length = st_min(first.bytes.length, MOST_REQUEST_BYTES);
+    with_peer(&first, put_packet, serve_gdb);
 }
 
 void fuzz_stub(const struct fuzz_input *input)

@@ -128,6 +128,13 @@ def futures() -> Iterator[bytes]:
         yield library.read_bytes()
 
 
+def gdb_requests() -> Iterator[bytes]:
+    yield b"qSupported\nQStartNoAckMode\n?\ng\np20\nqOffsets\nD"
+    yield b"qXfer:features:read:target.xml:0,fff\nqRcmd,696e646578"
+    yield b"qXfer:libraries:read::0,ff\nZ0,80000008,4\nc\nz0,80000008,4\nbs"
+    yield b"Z2,80001000,4\nc\nz2,80001000,4\ns\nm80001000,8\n!\x03\nbc\nk"
+
+
 def stub_answers() -> Iterator[bytes]:
     """Lines for the requests of fuzz/peers.c; which of them come first depends on the stub."""
     description = b'l<target><architecture>riscv:rv64</architecture><xi:include href="a.xml"/>'
@@ -205,6 +212,7 @@ WRITTEN: dict[str, Seeds] = {
     "crash-archive": packed_logs,
     "blame": blamed_runs,
     "stub": stub_answers,
+    "replay": gdb_requests,
     "script": script_answers,
     "perf-record": perf_records,
     "jitdump": jit_dumps,

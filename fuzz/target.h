@@ -63,6 +63,7 @@ void fuzz_instructions(const struct fuzz_input *input);
 void fuzz_snapshot(const struct fuzz_input *input);
 
 void fuzz_stub(const struct fuzz_input *input);
+void fuzz_replay(const struct fuzz_input *input);
 void fuzz_script(const struct fuzz_input *input);
 void fuzz_perf_record(const struct fuzz_input *input);
 void fuzz_profile(const struct fuzz_input *input);

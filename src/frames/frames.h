@@ -20,6 +20,9 @@
 
 struct st_frame_reader *st_frame_reader_new(struct st_address_space *space,
                                             const struct st_arch *arch);
+
+/* For one module, wherever an address lies. `bias` is a runtime address less its ELF address. */
+struct st_frame_reader *st_frame_reader_of_module(struct st_module *module, uint64_t bias);
 void st_frame_reader_free(struct st_frame_reader *reader);
 
 struct st_unwound_frame {

@@ -33,8 +33,36 @@ void st_frame_reader_free(struct st_frame_reader *reader)
     free(reader);
 }
 
+static struct st_frame_module *add_module(struct st_frame_reader *reader, struct st_module *module,
+                                          uint64_t bias)
+{
+    struct st_frame_module *added =
+        st_must(st_arena_new(&reader->arena, struct st_frame_module, 1));
+    added->module = module;
+    added->bias = bias;
+    added->c_types = st_rust_index_open_lazy(added->module);
+    added->outlines.index = added->c_types;
+    if (added->c_types) {
+        added->c_types->is_for_c = true;
+    }
+    st_variables_init(&added->units, added->module);
+    st_vec_add(&reader->modules, added);
+    return added;
+}
+
+struct st_frame_reader *st_frame_reader_of_module(struct st_module *module, uint64_t bias)
+{
+    struct st_frame_reader *reader = st_frame_reader_new(NULL, module->elf->arch);
+    add_module(reader, module, bias);
+    return reader;
+}
+
 static struct st_frame_module *module_at(struct st_frame_reader *reader, uint64_t runtime_addr)
 {
+    if (!reader->space) {
+        return reader->modules.items[0];
+    }
+
     struct st_location place;
     if (!st_address_space_locate(reader->space, runtime_addr, &place)) {
         return NULL;
@@ -45,19 +73,7 @@ static struct st_frame_module *module_at(struct st_frame_reader *reader, uint64_
             return *known;
         }
     }
-
-    struct st_frame_module *added =
-        st_must(st_arena_new(&reader->arena, struct st_frame_module, 1));
-    added->module = place.query.module;
-    added->bias = bias;
-    added->c_types = st_rust_index_open_lazy(added->module);
-    added->outlines.index = added->c_types;
-    if (added->c_types) {
-        added->c_types->is_for_c = true;
-    }
-    st_variables_init(&added->units, added->module);
-    st_vec_add(&reader->modules, added);
-    return added;
+    return add_module(reader, place.query.module, bias);
 }
 
 static const struct st_unit *unit_at(struct st_frame_module *module, uint64_t elf_addr)

@@ -80,7 +80,7 @@ struct st_code_scope {
 };
 
 struct st_frame_reader {
-    struct st_address_space *space;
+    struct st_address_space *space; /* NULL if it serves one module */
     const struct st_arch *arch;
     ST_VEC(struct st_frame_module *) modules;
     ST_VEC(struct st_rust_module) rust_modules;
@@ -98,6 +98,13 @@ struct st_code_scope *st_code_scope_at(struct st_frame_reader *reader, uint64_t 
 /* Fills in the variables of a scope that has a function. */
 void st_code_scope_read_variables(struct st_frame_reader *reader, struct st_code_scope *scope,
                                   bool wants_locals);
+
+/* Sets the type of a variable whose DIE is set, or that of a function's result. */
+void st_describe_type(struct st_frame_reader *reader, struct st_frame_module *module,
+                      struct st_scoped_variable *variable);
+
+/* Appends to reader->text. */
+void st_put_frame_value(struct st_frame_reader *reader, struct st_rust_value value);
 
 /* The runtime address at which the code of a function's DIE begins, or 0 if it has none. */
 uint64_t st_entry_of(const struct st_frame_module *module, const struct st_die *function);

@@ -69,6 +69,12 @@ static void describe_type(struct scope_reader *self, struct st_scoped_variable *
     variable->type_name = st_rust_string(index, text);
 }
 
+void st_describe_type(struct st_frame_reader *reader, struct st_frame_module *module,
+                      struct st_scoped_variable *variable)
+{
+    describe_type(&(struct scope_reader){.reader = reader, .module = module}, variable);
+}
+
 static bool has_flag(const struct st_die *die, uint64_t attribute)
 {
     struct st_die owner;

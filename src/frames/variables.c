@@ -67,7 +67,7 @@ static void put_symbol_at(struct st_frame_reader *reader, uint64_t address)
     }
 }
 
-static void put_value(struct st_frame_reader *reader, struct st_rust_value value)
+void st_put_frame_value(struct st_frame_reader *reader, struct st_rust_value value)
 {
     struct st_buffer *out = &reader->text;
     size_t start = out->bytes.count;
@@ -103,13 +103,13 @@ static void put_variable(struct st_frame_reader *reader, const struct st_call_st
     if (is_not_yet_stored(scope, frame, variable, value.addr)) {
         st_put(&reader->text, "<not yet stored>");
     } else if (where == ST_IS_LOCATED) {
-        put_value(reader, value);
+        st_put_frame_value(reader, value);
     } else if (where == ST_IS_NOT_SAVED) {
         st_put(&reader->text, "<not saved>");
     } else if (variable->is_argument && variable->depth == 0 &&
                st_locate_at_entry(reader, stack, index, variable, &value.addr)) {
         st_put(&reader->text, "<optimized out; at entry ");
-        put_value(reader, value);
+        st_put_frame_value(reader, value);
         st_put_char(&reader->text, '>');
     } else {
         st_put(&reader->text, ST_OPTIMIZED_OUT_TEXT);

@@ -103,7 +103,7 @@ bool st_trace_input_open_program(struct st_cli *cli, struct st_trace_input *inpu
     return true;
 }
 
-bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
+bool st_trace_input_check(struct st_cli *cli, const struct st_trace_input *input)
 {
     const struct st_trace_options *options = &input->options;
     if (cli->operand_count != 1) {
@@ -112,11 +112,16 @@ bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
     if (options->end_index && options->end_index <= options->first_index) {
         return st_cli_usage(cli, "--to is below --from");
     }
-    if (!st_cli_spares(cli, cli->operands[0]) || !st_trace_input_open_program(cli, input)) {
+    return st_cli_spares(cli, cli->operands[0]);
+}
+
+bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input)
+{
+    if (!st_trace_input_check(cli, input) || !st_trace_input_open_program(cli, input)) {
         return false;
     }
 
-    input->walk.reader = st_cli_open_log(cli, cli->operands[0], options);
+    input->walk.reader = st_cli_open_log(cli, cli->operands[0], &input->options);
     return input->walk.reader && st_cli_open_output(cli);
 }
 

@@ -23,6 +23,10 @@ extern const struct st_option st_trace_program_options[];
 /* For all others. These include the common flags. */
 extern const struct st_option st_trace_input_options[];
 
+/* Whether there is one log, which -o spares, and the range is in order. If not, it is a usage
+ * error. */
+bool st_trace_input_check(struct st_cli *cli, const struct st_trace_input *input);
+
 /* Opens the program, the log that is the only operand, and the output. */
 bool st_trace_input_open(struct st_cli *cli, struct st_trace_input *input);
 

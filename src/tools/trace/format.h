@@ -15,7 +15,8 @@ struct st_trace_source {
     struct st_trace_options options;
     struct st_code code; /* the format adds to it */
 
-    /* The format fills all but name, format and count. An xlen of 0 is left to the reader. */
+    /* The format fills all but name, format and count. An xlen of 0 is left to the reader. If it
+     * opens the trace in the middle, it sets count. */
     struct st_trace_facts facts;
 };
 

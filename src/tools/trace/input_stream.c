@@ -14,6 +14,7 @@
 struct st_input_stream {
     int fd;
     bool has_ended; /* a terminal gives its end only once */
+    bool is_seekable;
     struct st_decoder *decoder;
 
     /* Both were read ahead, and are handed out first. */
@@ -62,6 +63,10 @@ static bool start(struct st_input_stream *stream, struct st_error *err)
     /* Each is a hint for one kind of file, and fails on the other. */
     (void)posix_fadvise(stream->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     (void)fcntl(stream->fd, F_SETPIPE_SZ, PIPE_SIZE);
+
+    struct stat status;
+    stream->is_seekable = fstat(stream->fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                          lseek(stream->fd, 0, SEEK_CUR) == 0;
 
     size_t size = 0;
     if (!read_stored(stream, stream->magic, MAGIC_SIZE, &size, err)) {
@@ -127,6 +132,16 @@ bool st_input_stream_read(struct st_input_stream *stream, void *to, size_t size,
     bool ok = taken == size || read_decoded(stream, (char *)to + taken, size - taken, &rest, err);
     *produced = taken + rest;
     return ok;
+}
+
+bool st_input_stream_seek(struct st_input_stream *stream, uint64_t offset)
+{
+    if (!stream->is_seekable || stream->decoder || lseek(stream->fd, (off_t)offset, SEEK_SET) < 0) {
+        return false;
+    }
+    stream->magic_left = stream->head_left = (struct st_cursor){0};
+    stream->has_ended = false;
+    return true;
 }
 
 struct timespec st_input_stream_written_at(const struct st_input_stream *stream)

@@ -22,6 +22,10 @@ struct st_slice st_input_stream_head(const struct st_input_stream *stream);
 bool st_input_stream_read(struct st_input_stream *stream, void *to, size_t size, size_t *produced,
                           struct st_error *err);
 
+/* Goes to an offset. False, with nothing changed, unless it is a regular file and not compressed.
+ */
+bool st_input_stream_seek(struct st_input_stream *stream, uint64_t offset);
+
 /* When a regular file was last written; else 0. */
 struct timespec st_input_stream_written_at(const struct st_input_stream *stream);
 

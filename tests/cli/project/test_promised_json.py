@@ -124,7 +124,16 @@ def test_trace_show(recorded):
 
 def test_trace_calls(recorded, tmp_path):
     lines = lines_of("trace calls", *recorded) + lines_of("trace calls", STORED_TRACE)
+    lines += lines_of("trace calls", "--values", *recorded)
     hold_keys("trace calls", lines + calls.random_story(tmp_path, 1).events())
+
+
+def test_trace_writer(tmp_path):
+    """An auipc of a1, a store there, and a store through a2, which is unknown."""
+    bits = enumerate([0x00001597, 0x00B5A023, 0x00B62023])
+    text = "".join(f"core   0: {0x80000000 + 4 * at:#x} ({each:#010x}) x\n" for at, each in bits)
+    (tmp_path / "log").write_text(text)
+    hold_command("trace writer", "--address=80001000", tmp_path / "log")
 
 
 def test_trace_profile(recorded):

@@ -1,5 +1,7 @@
 #include "tools/trace/calls/tree.h"
 
+#include <inttypes.h>
+
 #include "arch/riscv/registers.h"
 #include "base/must.h"
 #include "base/scan.h"
@@ -44,6 +46,7 @@ struct call_tree_writer {
     ST_VEC(struct wanted_function) choices;
     struct rendered_jump *jumps; /* a cache, by a hash of their fields */
     size_t prepared_count;
+    uint64_t chosen_calls;
     struct st_arena arena;
     struct st_buffer out;
 };
@@ -104,7 +107,12 @@ static uint32_t chosen_depth(struct call_tree_writer *tree, const struct st_call
         st_vec_add(&tree->chosen_depths, NOT_CHOSEN);
     }
     uint32_t *chosen = &tree->chosen_depths.items[event->slot];
-    if (*chosen == NOT_CHOSEN && tree->names.items[event->function].is_chosen) {
+    bool begins = tree->names.items[event->function].is_chosen;
+    if (begins && tree->options->nth) {
+        begins = st_event_opens_frame(event) && event->kind != ST_CALL_RESUME &&
+                 ++tree->chosen_calls == tree->options->nth;
+    }
+    if (*chosen == NOT_CHOSEN && begins) {
         *chosen = event->depth;
     }
     uint32_t depth = *chosen;
@@ -192,6 +200,10 @@ ST_INLINE void put_json(struct call_tree_writer *tree, const struct st_calls *ca
     put_word(st_json_value(&json, "event"), &kinds[event->kind]);
     st_put_small(st_json_value(&json, "depth"), event->depth);
     st_json_splice(&json, st_buffer_slice(&jump->members));
+    if (tree->options->values) {
+        st_json_call_values(&json, tree->options->values, event,
+                            st_calls_function(calls, event->function));
+    }
     if (ST_UNLIKELY(event->flags)) {
         json_notes(&json, event);
     }
@@ -220,8 +232,8 @@ static void put_text_notes(struct st_buffer *out, const struct st_call_event *ev
     st_put(out, event->flags & ST_CALL_IS_GUESSED ? "  (guessed)" : "");
 }
 
-ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_call_event *event,
-                        const struct st_text *name, uint32_t indent)
+ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_calls *calls,
+                        const struct st_call_event *event, uint32_t indent)
 {
     static const struct padded_word kinds[] = {
         [ST_CALL] = WORD("call "),          [ST_CALL_TAIL] = WORD("tail "),
@@ -252,7 +264,11 @@ ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_call_even
 
     put_word(out, event->flags & ST_CALL_IS_SILENT ? &(struct padded_word)WORD("start ")
                                                    : &kinds[event->kind]);
-    st_put_text_as_is(out, st_text_slice(name));
+    st_put_text_as_is(out, st_text_slice(tree->names.items[event->function].text));
+    if (tree->options->values) {
+        st_put_call_values(out, tree->options->values, event,
+                           st_calls_function(calls, event->function));
+    }
     if (ST_UNLIKELY(event->flags)) {
         put_text_notes(out, event);
     }
@@ -279,7 +295,7 @@ static void on_events(void *context, const struct st_calls *calls,
         if (options.is_json) {
             put_json(tree, calls, event);
         } else {
-            put_line(tree, event, tree->names.items[function].text, event->depth - base);
+            put_line(tree, calls, event, event->depth - base);
         }
     }
     st_spill_to(&tree->out, tree->output, false, tree->err);
@@ -305,6 +321,10 @@ bool st_write_call_tree(const struct st_call_walk *walk, const struct st_tree_op
         if (!tree.choices.items[i].has_run) {
             st_warn(walk->warner, "no function called '%s' has run", options->functions[i]);
         }
+    }
+    if (ok && tree.chosen_calls && tree.chosen_calls < options->nth) {
+        st_warn(walk->warner, "--nth is past the last call, which is number %" PRIu64,
+                tree.chosen_calls);
     }
 
     for (size_t i = 0; tree.jumps && i < RENDERED_JUMPS; i++) {

@@ -400,20 +400,33 @@ static ST_NOINLINE void pass_unknown(struct st_follower *follower, const struct 
     follower->count++;
 }
 
-enum st_follow_status st_follower_step(struct st_follower *follower,
-                                       const struct st_diff_step *step,
-                                       const struct st_diff_step *next)
+ST_INLINE bool arrive(struct st_follower *follower, const struct st_diff_step *step)
 {
-    struct st_iss *iss = follower->iss;
+    const struct st_iss *iss = follower->iss;
     if (ST_UNLIKELY(!follower->has_started)) {
         start(follower, step);
     }
     if (ST_UNLIKELY(step->index != follower->next_index) && follower->count) {
         st_ram_forget_all(&follower->ram); /* another hart has had a turn */
     }
-    follower->next_index = step->index + 1;
-    if (ST_UNLIKELY(iss->pc != step->pc || iss->pc_state != ST_PC_KNOWN) &&
-        !reach(follower, step->pc)) {
+    follower->next_index = step->index;
+    return ST_LIKELY(iss->pc == step->pc && iss->pc_state == ST_PC_KNOWN) ||
+           reach(follower, step->pc);
+}
+
+bool st_follower_arrive(struct st_follower *follower, const struct st_diff_step *step)
+{
+    return arrive(follower, step);
+}
+
+enum st_follow_status st_follower_step(struct st_follower *follower,
+                                       const struct st_diff_step *step,
+                                       const struct st_diff_step *next)
+{
+    struct st_iss *iss = follower->iss;
+    bool has_arrived = arrive(follower, step);
+    follower->next_index++;
+    if (!has_arrived) {
         return ST_FOLLOW_DIFFERS;
     }
 

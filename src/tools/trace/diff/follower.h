@@ -61,6 +61,12 @@ struct st_follower *st_follower_new(const struct st_diff_options *options,
                                     const struct st_trace_facts *facts, struct st_error *err);
 void st_follower_free(struct st_follower *follower);
 
+/*
+ * Optional before st_follower_step: goes to the instruction, by way of any trap that the log does
+ * not tell of. False if the model cannot be there.
+ */
+bool st_follower_arrive(struct st_follower *follower, const struct st_diff_step *step);
+
 /* Runs an instruction, and the traps after it. `next` is NULL at the log's end. */
 enum st_follow_status st_follower_step(struct st_follower *follower,
                                        const struct st_diff_step *step,

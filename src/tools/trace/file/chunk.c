@@ -141,6 +141,24 @@ enum st_chunk_status st_read_chunk(struct st_chunk_reader *reader, struct st_err
     return unpack_streams(reader, err) ? ST_CHUNK_READ : ST_CHUNK_FAILED;
 }
 
+bool st_seek_chunk(struct st_chunk_reader *reader, uint64_t file_offset)
+{
+    bool is_there = st_input_stream_seek(reader->input, file_offset);
+    reader->next_file_offset = is_there ? file_offset : reader->next_file_offset;
+    return is_there;
+}
+
+bool st_skip_chunk(struct st_chunk_reader *reader)
+{
+    uint8_t header[ST_CHUNK_HEADER_SIZE];
+    size_t got;
+    struct st_error ignored;
+    return st_input_stream_read(reader->input, header, sizeof header, &got, &ignored) &&
+           got == sizeof header &&
+           st_seek_chunk(reader,
+                         reader->next_file_offset + sizeof header + st_load32(header, false));
+}
+
 void st_chunk_reader_free(struct st_chunk_reader *reader)
 {
     ZSTD_freeDCtx(reader->unpacker);

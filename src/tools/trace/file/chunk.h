@@ -31,6 +31,13 @@ enum st_chunk_status {
 
 bool st_read_file_header(struct st_chunk_reader *reader, unsigned *xlen, struct st_error *err);
 enum st_chunk_status st_read_chunk(struct st_chunk_reader *reader, struct st_error *err);
+
+/* Makes the chunk at this offset the next. False, with nothing changed, if the input cannot. */
+bool st_seek_chunk(struct st_chunk_reader *reader, uint64_t file_offset);
+
+/* Passes over the next chunk, unchecked. After a failure, only st_seek_chunk may follow. */
+bool st_skip_chunk(struct st_chunk_reader *reader);
+
 void st_chunk_reader_free(struct st_chunk_reader *reader);
 
 /* Says that the chunk last read is damaged, and is false. */

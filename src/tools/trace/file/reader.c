@@ -9,6 +9,7 @@
 #include "tools/trace/lib/program/checksum.h"
 #include "tools/trace/lib/program/program.h"
 
+#define NO_COUNT UINT64_MAX
 #define BATCH_BLOCKS 2048
 #define BATCH_DETAILS 4096 /* a batch ends once it has as many */
 
@@ -23,6 +24,8 @@ struct file_reader {
     enum st_chunk_status status; /* of the chunk last read */
     bool has_ended;              /* the note that says so was read */
     bool has_just_failed; /* the last whole chunk tells of a failure, so an abort loses nothing */
+    uint64_t next_count;  /* the instructions in the next chunk, if a note tells; or NO_COUNT */
+    bool is_entry;
     char *verdict;
     bool has_fingerprint; /* for the next load */
     struct st_trace_checksum fingerprint;
@@ -36,7 +39,9 @@ struct file_reader {
 
     st_u32s blocks; /* the code's number for each of the file's */
     uint64_t code_end;
-    uint64_t cycle; /* the last in this chunk, or 0 */
+    uint64_t defined_until; /* the offset up to which code and loads have been read */
+    uint64_t cycle;         /* the last in this chunk, or 0 */
+    bool has_followed_path; /* since the last entry point */
     struct st_path_model path;
     struct st_detail_model accesses;
     struct st_detail_model writes;
@@ -174,7 +179,15 @@ static void read_note(struct file_reader *reader, struct st_cursor *in)
         source->facts.has_writes = number & ST_FILE_HAS_WRITES;
         source->facts.has_traps = number & ST_FILE_HAS_TRAPS;
         source->facts.has_cycles = number & ST_FILE_HAS_CYCLES;
-    } else if (kind == ST_NOTE_LOAD && source->options.program) {
+    } else if (kind == ST_NOTE_NEXT_CHUNK) {
+        reader->next_count = number;
+    } else if (kind == ST_NOTE_ENTRY) {
+        reader->is_entry = true;
+        if (number != source->facts.count) {
+            st_cursor_fail(in);
+        }
+    } else if (kind == ST_NOTE_LOAD && source->options.program &&
+               reader->chunks.file_offset >= reader->defined_until) {
         struct st_trace_load load = {
             .path = text,
             .load_addr = number,
@@ -270,18 +283,68 @@ static bool load_chunk(struct file_reader *reader, struct st_error *err)
     struct st_cursor *streams = reader->chunks.streams;
     reader->has_just_failed = false;
     reader->cycle = 0;
+    reader->next_count = NO_COUNT;
+    reader->is_entry = false;
     while (st_cursor_left(&streams[ST_STREAM_NOTES])) {
         read_note(reader, &streams[ST_STREAM_NOTES]);
     }
-    while (st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
+    while (reader->chunks.file_offset >= reader->defined_until &&
+           st_cursor_left(&streams[ST_STREAM_CODE]) && !remembers_too_much(reader)) {
         read_block(reader, &streams[ST_STREAM_CODE]);
     }
+    reader->defined_until = st_max(reader->defined_until, reader->chunks.next_file_offset);
+    if (reader->is_entry && reader->has_followed_path) {
+        st_path_model_reset(&reader->path);
+        st_detail_model_reset(&reader->accesses);
+        st_detail_model_reset(&reader->writes);
+        reader->has_followed_path = false;
+    }
+
     st_must(st_path_model_grow(&reader->path, reader->blocks.count));
     st_must(st_detail_model_grow(&reader->accesses, reader->blocks.count));
     st_must(st_detail_model_grow(&reader->writes, reader->blocks.count));
     await_shape(&reader->accesses, &streams[ST_STREAM_ACCESS_SHAPES]);
     await_shape(&reader->writes, &streams[ST_STREAM_WRITE_SHAPES]);
     return check_streams(reader, err);
+}
+
+/*
+ * Goes to the last entry point at or before an instruction. Of the chunks on the way, it reads only
+ * those that announce another. Damage ends the search, and is reported when reading gets there.
+ */
+static bool enter_before(struct file_reader *reader, uint64_t index, struct st_error *err)
+{
+    struct st_trace_facts *facts = &reader->source->facts;
+    struct st_chunk_reader *chunks = &reader->chunks;
+    if (reader->next_count == NO_COUNT || !st_seek_chunk(chunks, chunks->next_file_offset)) {
+        return true;
+    }
+
+    struct st_trace_facts at_entry = *facts;
+    uint64_t entry_offset = chunks->file_offset;
+    while (reader->status == ST_CHUNK_READ && !reader->has_ended &&
+           !st_cursor_left(&chunks->streams[ST_STREAM_TURNS])) {
+        if (reader->is_entry) {
+            at_entry = *facts;
+            entry_offset = chunks->file_offset;
+        }
+        if (reader->next_count != NO_COUNT) {
+            if (reader->next_count > index - facts->count || !st_skip_chunk(chunks)) {
+                break;
+            }
+            facts->count += reader->next_count;
+        }
+        if (!load_chunk(reader, err) && reader->status == ST_CHUNK_READ) {
+            return false;
+        }
+    }
+
+    /* The verdict is the reader's own copy, which a later note has replaced. */
+    at_entry.verdict = at_entry.verdict ? facts->verdict : NULL;
+    *facts = at_entry;
+    reader->has_ended = false;
+    return (st_seek_chunk(chunks, entry_offset) || st_fail_errno(err, "cannot seek")) &&
+           load_chunk(reader, err);
 }
 
 static void close_file(void *state)
@@ -303,8 +366,9 @@ static void *open_file(struct st_trace_source *source, struct st_error *err)
     reader->source = source;
     st_must(st_vec_reserve(&reader->store.blocks, BATCH_BLOCKS));
     reader->chunks.input = source->input;
+    uint64_t first_index = source->options.first_index;
     if (!st_read_file_header(&reader->chunks, &source->facts.xlen, err) ||
-        !load_chunk(reader, err)) {
+        !load_chunk(reader, err) || (first_index && !enter_before(reader, first_index, err))) {
         close_file(reader);
         return NULL;
     }
@@ -409,6 +473,7 @@ static bool read_batch(struct file_reader *reader, struct st_batch *batch, struc
     bool with_accesses = source->options.wants_accesses && source->facts.has_accesses;
     bool with_writes = source->options.wants_writes && source->facts.has_writes;
     st_batch_store_clear(&reader->store);
+    reader->has_followed_path = true;
     if (with_accesses || with_writes) {
         follow_path(reader, batch, with_accesses, with_writes);
     } else {

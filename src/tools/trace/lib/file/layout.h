@@ -37,6 +37,8 @@ enum st_note_kind {
     ST_NOTE_VERDICT,
     ST_NOTE_END,
     ST_NOTE_FINGERPRINT,
+    ST_NOTE_NEXT_CHUNK,
+    ST_NOTE_ENTRY,
 };
 
 enum st_file_fact {

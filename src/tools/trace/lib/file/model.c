@@ -1,14 +1,24 @@
 #include "tools/trace/lib/file/model.h"
 
+static const struct st_successors no_successors = {
+    {ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK}};
+
 bool st_path_model_grow(struct st_path_model *model, size_t blocks)
 {
-    const struct st_successors none = {{ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK, ST_NO_BLOCK}};
     while (model->rows.count <= blocks) {
-        if (!st_vec_push(&model->rows, none)) {
+        if (!st_vec_push(&model->rows, no_successors)) {
             return false;
         }
     }
     return true;
+}
+
+void st_path_model_reset(struct st_path_model *model)
+{
+    ST_VEC_EACH (row, &model->rows) {
+        *row = no_successors;
+    }
+    memset(model->row_of_hart, 0, sizeof model->row_of_hart);
 }
 
 bool st_detail_model_grow(struct st_detail_model *model, size_t blocks)
@@ -34,6 +44,15 @@ bool st_detail_model_reshape(struct st_detail_model *model, uint32_t block, uint
     shape->count = count;
     memset(model->slots.items + shape->first_slot, 0, count * sizeof(struct st_model_slot));
     return true;
+}
+
+void st_detail_model_reset(struct st_detail_model *model)
+{
+    ST_VEC_EACH (shape, &model->shapes) {
+        *shape = (struct st_shape){0};
+    }
+    model->slots.count = 0;
+    model->previous_address = model->previous_value = 0;
 }
 
 void st_detail_model_free(struct st_detail_model *model)

@@ -22,6 +22,9 @@ struct st_path_model {
 /* Makes room for that many blocks in all. False when memory is out. */
 bool st_path_model_grow(struct st_path_model *model, size_t blocks);
 
+/* For an entry point: it forgets all but the number of blocks. */
+void st_path_model_reset(struct st_path_model *model);
+
 ST_INLINE void st_successors_learn(struct st_successors *row, uint32_t block)
 {
     *row = (struct st_successors){{block, row->blocks[0], row->blocks[1], row->blocks[2]}};
@@ -100,4 +103,7 @@ bool st_detail_model_grow(struct st_detail_model *model, size_t blocks);
 
 /* Gives a block `count` zeroed slots in place of its own. False when memory is out. */
 bool st_detail_model_reshape(struct st_detail_model *model, uint32_t block, uint32_t count);
+
+/* For an entry point: it forgets all but the number of blocks. */
+void st_detail_model_reset(struct st_detail_model *model);
 void st_detail_model_free(struct st_detail_model *model);

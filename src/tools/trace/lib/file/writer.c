@@ -12,7 +12,8 @@
 #include "tools/trace/lib/file/model.h"
 #include "tools/trace/lib/program/checksum.h"
 
-#define CHUNK_SIZE ST_MIB /* of its streams, before they are packed */
+#define CHUNK_SIZE ST_MIB        /* of its streams, before they are packed */
+#define ENTRY_DISTANCE (2 << 20) /* instructions, at least */
 #define MAX_VERDICT (4 * ST_KIB)
 #define PACKING_LEVEL 1
 #define STREAM_HEADER_SIZE 9 /* u8 id, u32 size, u32 stored size */
@@ -25,7 +26,11 @@ struct st_trace_writer {
     ZSTD_CCtx *packer;
     struct st_buffer out;
     struct st_buffer streams[ST_STREAM_COUNT];
+    struct st_buffer last_notes; /* those that must come after the instructions */
     uint64_t flushed_at;
+    uint64_t flushed_count;
+    uint64_t entry_count; /* the instructions before the latest entry point */
+    bool is_at_entry;
 
     unsigned facts;
     uint64_t count;
@@ -71,34 +76,36 @@ static void put_stream(struct st_buffer *out, ZSTD_CCtx *packer, unsigned id, st
     st_buffer_keep(out, (char *)body + stored);
 }
 
-/* Appends a chunk of these streams to `out`, and empties them. False when memory is out. */
-static bool put_chunk(struct st_buffer *out, ZSTD_CCtx *packer,
-                      struct st_buffer streams[ST_STREAM_COUNT])
+/* Appends a chunk of the streams from `first` up to `end`, and empties them; or nothing, if they
+ * are. */
+static void put_chunk(struct st_buffer *out, ZSTD_CCtx *packer, struct st_buffer *streams,
+                      unsigned first, unsigned end)
 {
     size_t start = out->bytes.count;
     st_put_repeated(out, 0, ST_CHUNK_HEADER_SIZE);
-    for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
+    for (unsigned id = first; id < end; id++) {
         out->failed |= streams[id].failed;
         if (streams[id].bytes.count) {
             put_stream(out, packer, id, st_buffer_slice(&streams[id]));
             st_buffer_clear(&streams[id]);
         }
     }
-    if (out->failed) {
-        return false;
+    if (out->failed || out->bytes.count == start + ST_CHUNK_HEADER_SIZE) {
+        out->bytes.count = start;
+        return;
     }
 
     uint8_t *header = (uint8_t *)out->bytes.items + start;
     size_t size = out->bytes.count - start - ST_CHUNK_HEADER_SIZE;
     st_store_sized(header, 4, size, false);
     st_store_sized(header + 4, 4, st_file_checksum(header + ST_CHUNK_HEADER_SIZE, size), false);
-    return true;
 }
 
 static void put_note(struct st_trace_writer *writer, enum st_note_kind kind, uint64_t number,
                      struct st_slice text)
 {
-    struct st_buffer *out = &writer->streams[ST_STREAM_NOTES];
+    bool is_ending = kind == ST_NOTE_VERDICT || kind == ST_NOTE_END;
+    struct st_buffer *out = is_ending ? &writer->last_notes : &writer->streams[ST_STREAM_NOTES];
     st_put_varint(out, kind);
     st_put_varint(out, number);
     st_put_varint(out, text.length);
@@ -372,7 +379,7 @@ static void put_cycles(struct st_trace_writer *writer, const struct st_batch *ba
 
 static size_t unwritten_size(const struct st_trace_writer *writer)
 {
-    size_t size = 0;
+    size_t size = writer->last_notes.bytes.count;
     for (unsigned id = 0; id < ST_STREAM_COUNT; id++) {
         size += writer->streams[id].bytes.count;
     }
@@ -410,6 +417,7 @@ bool st_trace_writer_add(struct st_trace_writer *writer, const struct st_batch *
                           (batch->trap ? ST_FILE_HAS_TRAPS : 0));
 
     bool is_due = unwritten_size(writer) >= CHUNK_SIZE ||
+                  writer->count - writer->flushed_count >= ENTRY_DISTANCE ||
                   st_clock_ns(CLOCK_MONOTONIC_COARSE) - writer->flushed_at >= ST_NS_PER_SECOND;
     return !is_due || st_trace_writer_flush(writer);
 }
@@ -433,6 +441,33 @@ void st_trace_writer_note_verdict(struct st_trace_writer *writer, const char *wo
              (struct st_slice){words, strnlen(words, MAX_VERDICT)});
 }
 
+/* What comes next is coded against nothing before it, but for the numbers of blocks. */
+static void begin_entry(struct st_trace_writer *writer)
+{
+    writer->entry_count = writer->count;
+    st_path_model_reset(&writer->path_model);
+    st_detail_model_reset(&writer->accesses);
+    st_detail_model_reset(&writer->writes);
+    writer->is_at_entry = true;
+}
+
+/* Notes and code get a chunk of their own, so that a reader can skip the large one after it. */
+static void put_chunks(struct st_trace_writer *writer)
+{
+    if (writer->streams[ST_STREAM_TURNS].bytes.count) {
+        if (writer->is_at_entry) {
+            put_note(writer, ST_NOTE_ENTRY, writer->entry_count, st_slice_of(""));
+        }
+        put_note(writer, ST_NOTE_NEXT_CHUNK, writer->count - writer->flushed_count,
+                 st_slice_of(""));
+        writer->is_at_entry = false;
+    }
+    put_chunk(&writer->out, writer->packer, writer->streams, ST_STREAM_NOTES, ST_STREAM_TURNS);
+    put_chunk(&writer->out, writer->packer, writer->streams, ST_STREAM_TURNS, ST_STREAM_COUNT);
+    put_chunk(&writer->out, writer->packer, &writer->last_notes, ST_STREAM_NOTES, ST_STREAM_CODE);
+    writer->flushed_count = writer->count;
+}
+
 bool st_trace_writer_flush(struct st_trace_writer *writer)
 {
     end_turn(writer, NULL);
@@ -442,9 +477,11 @@ bool st_trace_writer_flush(struct st_trace_writer *writer)
     writer->accesses.unchanged = 0;
     writer->writes.unchanged = 0;
     writer->cycle = 0;
-    return put_chunk(&writer->out, writer->packer, writer->streams)
-               ? write_out(writer)
-               : st_fail_memory(&writer->error);
+    put_chunks(writer);
+    if (writer->count - writer->entry_count >= ENTRY_DISTANCE) {
+        begin_entry(writer);
+    }
+    return writer->out.failed ? st_fail_memory(&writer->error) : write_out(writer);
 }
 
 bool st_trace_writer_close(struct st_trace_writer *writer, struct st_error *err)
@@ -463,6 +500,7 @@ bool st_trace_writer_close(struct st_trace_writer *writer, struct st_error *err)
         st_buffer_free(&writer->streams[id]);
     }
     st_buffer_free(&writer->out);
+    st_buffer_free(&writer->last_notes);
     st_vec_free(&writer->path_model.rows);
     st_detail_model_free(&writer->accesses);
     st_detail_model_free(&writer->writes);

@@ -148,6 +148,11 @@ struct st_iss {
 
     struct st_iss_guide guide;
 
+    /* Optional, for a call that an operating system or a debugger serves unseen. It forgets what
+     * the call may have changed; if it is false, the model forgets all memory. */
+    bool (*on_host_call)(void *context, struct st_iss *iss);
+    void *context;
+
     /* Of the latest step. */
     unsigned events; /* a set of enum st_iss_event */
     const struct st_iss_op *op;
@@ -203,6 +208,9 @@ void st_iss_set_csr(struct st_iss *iss, unsigned csr, uint64_t value);
 
 /* Reads at a virtual address, without a trap or any other effect. False if a byte is unknown. */
 bool st_iss_peek(struct st_iss *iss, uint64_t address, void *bytes, size_t size);
+
+/* Likewise, where a load would find this address. False if that is unknown. */
+bool st_iss_peek_physical(struct st_iss *iss, uint64_t address, uint64_t *physical);
 
 /* Likewise, the instruction at pc. */
 bool st_iss_peek_instruction(struct st_iss *iss, uint32_t *bits);

@@ -326,6 +326,14 @@ bool st_iss_peek(struct st_iss *iss, uint64_t address, void *bytes, size_t size)
     return peek(iss, ST_USE_LOAD, address, bytes, size);
 }
 
+bool st_iss_peek_physical(struct st_iss *iss, uint64_t address, uint64_t *physical)
+{
+    struct page_walk walk = {.address = address & iss->xlen_mask, .is_peek = true};
+    bool is_mapped = map(iss, &walk) == MAPPED;
+    *physical = walk.physical;
+    return is_mapped;
+}
+
 bool st_iss_peek_instruction(struct st_iss *iss, uint32_t *bits)
 {
     uint8_t bytes[sizeof *bits] = {0};

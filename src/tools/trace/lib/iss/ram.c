@@ -28,6 +28,13 @@ struct st_ram_page *st_ram_page(struct st_ram *ram, uint64_t address)
     return page;
 }
 
+static void tell_of_change(const struct st_ram *ram, const struct st_ram_page *page)
+{
+    if (ram->on_change) {
+        ram->on_change(ram->context, page);
+    }
+}
+
 void st_ram_write(struct st_ram *ram, uint64_t address, const void *bytes, size_t size)
 {
     for (size_t done = 0, part; done < size && !ram->has_failed; done += part) {
@@ -44,6 +51,7 @@ void st_ram_write(struct st_ram *ram, uint64_t address, const void *bytes, size_
             memset(page->old_code->known + offset, UINT8_MAX, part);
         }
         ram->epoch += page->is_page_table;
+        tell_of_change(ram, page);
     }
 }
 
@@ -69,6 +77,7 @@ void st_ram_forget_all(struct st_ram *ram)
         struct st_ram_page *page = *listed;
         if (!page->is_constant || page->is_written) {
             memset(page->known, 0, sizeof page->known);
+            tell_of_change(ram, page);
         }
         free(page->old_code);
         page->old_code = NULL;
@@ -111,6 +120,26 @@ void st_ram_fence_code(struct st_ram *ram)
     }
     ram->epoch += ram->unfenced.count;
     ram->unfenced.count = 0;
+}
+
+void st_ram_forget_if(struct st_ram *ram, bool (*is_lost)(void *context, uint64_t address),
+                      void *context)
+{
+    size_t kept = 0;
+    ST_VEC_EACH (listed, &ram->listed) {
+        struct st_ram_page *page = *listed;
+        page->is_listed = !is_lost(context, page->address);
+        if (page->is_listed) {
+            ram->listed.items[kept++] = page;
+        } else {
+            memset(page->known, 0, sizeof page->known);
+            free(page->old_code);
+            page->old_code = NULL;
+            tell_of_change(ram, page);
+        }
+    }
+    ram->listed.count = kept;
+    ram->epoch++;
 }
 
 void st_ram_free(struct st_ram *ram)

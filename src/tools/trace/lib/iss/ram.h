@@ -36,6 +36,10 @@ struct st_ram {
     uint64_t epoch;  /* grows when no page pointer or translation that is cached may be used */
     bool has_failed; /* memory ran out, or the pages did; what was written since is lost */
 
+    /* Optional: hears of each page that a function below writes or forgets. */
+    void (*on_change)(void *context, const struct st_ram_page *page);
+    void *context;
+
     /* The rest is private. */
     struct st_map pages;
     ST_VEC(struct st_ram_page *) listed; /* those that may know something */
@@ -63,5 +67,9 @@ struct st_old_code *st_ram_old_code(struct st_ram *ram, struct st_ram_page *page
 
 /* As fence.i does: fetches see all stores so far. */
 void st_ram_fence_code(struct st_ram *ram);
+
+/* Forgets each page for which `is_lost` is true. */
+void st_ram_forget_if(struct st_ram *ram, bool (*is_lost)(void *context, uint64_t address),
+                      void *context);
 
 void st_ram_free(struct st_ram *ram);

@@ -129,8 +129,10 @@ static bool is_served_outside(const struct st_iss *iss, const struct st_iss_op *
 static bool call_environment(struct st_iss *iss, const struct st_iss_op *op)
 {
     if (is_served_outside(iss, op)) {
-        iss->unknown |= (uint64_t)3 << ST_RV_A0;
-        st_ram_forget_all(iss->ram);
+        if (!iss->on_host_call || !iss->on_host_call(iss->context, iss)) {
+            iss->unknown |= (uint64_t)3 << ST_RV_A0;
+            st_ram_forget_all(iss->ram);
+        }
         return true;
     }
     if (op->operation == ST_OP_EBREAK) {
