@@ -148,14 +148,14 @@ def test_a_worker_in_an_unknown_call_is_only_likely_blocked(tmp_path):
 
 
 def test_a_thread_that_has_not_run_yet_has_a_whole_stack(tmp_path):
-    """The lock on the scheduler holds the new thread where `clone3` returns."""
+    """The breakpoint holds a new thread where `clone3` returns."""
     need("cargo")
-    commands = ["catch syscall clone3", "run", "set scheduler-locking on", "continue"]
-    commands += ["info threads", f"gcore {tmp_path}/core"]
+    commands = ["catch syscall clone3", "run", "break *$pc if $_thread > 1", "delete 1"]
+    commands += ["continue", f"gcore {tmp_path}/core"]
     flags = [f"--eval-command={command}" for command in commands]
     program = service_program("stuck", "debug")
     done = run(need("gdb"), *GDB_FLAGS, "--readnever", *flags, "--args", program, "starved")
-    assert len(re.findall(r"^[* ] +\d+ +Thread", str(done.stdout), re.M)) == 2
+    assert "hit Breakpoint 2" in done.stdout
     assert snapshot("--core", tmp_path / "core")["findings"] == []
 
 
