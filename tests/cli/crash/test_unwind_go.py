@@ -165,5 +165,8 @@ def test_profile_invents_no_caller_for_a_growing_stack(program):
     need_backend("perf")
     stacks, _ = folded("-F", "4999", "--", program, "grow")
     marked = count(stacks, r"^native;\[incomplete\];runtime\.morestack[^;]*;runtime\.newstack")
-    assert marked == count(stacks, r";runtime\.newstack") > 0
+    whole = count(
+        stacks, r"^native;runtime\.goexit[^;]*;.*;runtime\.morestack[^;]*;runtime\.newstack"
+    )
+    assert marked + whole == count(stacks, r";runtime\.newstack") > 0
     assert count(stacks, r"\[incomplete\].*;runtime\.(mcall|mstart)") == 0

@@ -157,7 +157,7 @@ def test_frames_of_a_crash_in_a_log(tmp_path):
     start = b"Signal 11 pid 7\n00400000-00500000 /no/app\nPID 7 TGID 7 comm app\n"
     frames = b"".join(b"#%d 0000000000401000\n" % at for at in range(150_000))
     done = capped("crash", "--format=json", written(tmp_path / "log", start + frames))
-    assert len(json.loads(done.stdout)["threads"][0]["stack"]) == 100_000
+    assert len(cores.on_stack(json.loads(done.stdout)["threads"][0])) == 100_000
 
 
 # Compression bombs
