@@ -77,7 +77,7 @@ def run() -> str:
             f"A recording of `bench/guest/workload.c`. `show --from` prints {SHOWN} instructions; "
             f"its time is that of the slowest of {PLACES} places.",
             entry,
-            f"The same workload with {short.count:,} instructions, whose values the model recomputes.",
+            f"The same workload with {short.count:,} instructions, and no values.",
             replay,
         ]
     )

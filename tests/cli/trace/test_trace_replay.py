@@ -86,6 +86,16 @@ def test_gdb_goes_back_from_a_wrong_value_to_its_store(bare, kind, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_dynamic_program_is_found_where_it_was_loaded(tmp_path):
+    source, program = riscv.RUNTIME / "ledger.c", tmp_path / "ledger"
+    run(need("riscv64-linux-gnu-gcc"), "-g", "-pie", "-fPIE", "-DTURNS=1", source, "-o", program)
+    symtrail("trace", "record", "-o", tmp_path / "trace", program)
+    commands = ["break record", "continue", "print account.balance", "info sharedlibrary"]
+    text = replay(program, tmp_path / "trace", *commands)
+    assert printed(text) == ["150"] and re.search(r"Yes .*/libc\.so", text)
+
+
+@pytest.mark.slow
 def test_steps_by_line_and_the_ends_of_history(bare):
     text = replay(
         *bare,

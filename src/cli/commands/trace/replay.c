@@ -65,7 +65,7 @@ static bool run(struct st_cli *cli)
     }
 
     struct st_replay_source source = {cli->operands[0], args.input.options};
-    struct st_replay *replay = st_replay_open(&source, &cli->err);
+    struct st_replayer *replay = st_replay_open(&source, &cli->err);
     if (!replay) {
         return false;
     }

@@ -10,7 +10,7 @@
 
 struct described_function {
     struct st_frame_reader *reader;
-    const struct st_signature *signature; /* NULL without debug data */
+    const struct st_prototype *prototype; /* NULL without debug data */
     struct st_passing *passings;
     bool is_ready;
 };
@@ -23,7 +23,7 @@ struct file_frames {
 struct st_call_values {
     struct st_replay_source source;
     struct st_warner silence;
-    struct st_replay *replays[ST_MAX_HARTS];
+    struct st_replayer *replays[ST_MAX_HARTS];
     bool has_failed[ST_MAX_HARTS];
     ST_VEC(struct file_frames) readers;
     ST_VEC(struct described_function) functions;
@@ -38,13 +38,13 @@ struct value_writer {
     size_t count;
 };
 
-static struct st_replay *open_hart(struct st_call_values *values, uint32_t hart,
-                                   struct st_error *err)
+static struct st_replayer *open_hart(struct st_call_values *values, uint32_t hart,
+                                     struct st_error *err)
 {
     struct st_replay_source source = values->source;
     source.options.hart = hart;
     source.options.warner = &values->silence;
-    struct st_replay *replay = values->replays[hart] = st_replay_open(&source, err);
+    struct st_replayer *replay = values->replays[hart] = st_replay_open(&source, err);
     values->has_failed[hart] = !replay;
     if (replay) {
         replay->warner = values->source.options.warner;
@@ -87,10 +87,11 @@ void st_call_values_close(struct st_call_values *values)
 }
 
 /* The replay just after the event's jump, or NULL. */
-static struct st_replay *catch_up(struct st_call_values *values, const struct st_call_event *event)
+static struct st_replayer *catch_up(struct st_call_values *values,
+                                    const struct st_call_event *event)
 {
     struct st_error ignored;
-    struct st_replay *replay = values->replays[event->hart];
+    struct st_replayer *replay = values->replays[event->hart];
     if (!replay && !values->has_failed[event->hart]) {
         replay = open_hart(values, event->hart, &ignored);
     }
@@ -128,27 +129,27 @@ static const struct described_function *describe(struct st_call_values *values, 
         st_owner_at(values->source.options.program, function.owner, function.start);
     if (owner.kind == ST_OWNER_SURE && function.symbol) {
         described->reader = reader_of(values, owner.file);
-        described->signature = st_signature_at(described->reader, function.start);
+        described->prototype = st_prototype_at(described->reader, function.start);
     }
-    if (described->signature) {
+    if (described->prototype) {
         /* As in "sort.constprop.0". Rust's older names have dots of their own. */
         struct st_slice name = function.symbol->linkage_name;
-        bool is_clone = described->signature->language != ST_SIGNATURE_RUST &&
+        bool is_clone = described->prototype->language != ST_PROTOTYPE_RUST &&
                         memchr(name.text, '.', name.length);
-        described->passings = st_xnew_array(struct st_passing, described->signature->count + 1);
-        st_place_parameters(described->signature, owner.file->elf, is_clone, described->passings);
+        described->passings = st_xnew_array(struct st_passing, described->prototype->count + 1);
+        st_place_parameters(described->prototype, owner.file->elf, is_clone, described->passings);
     }
     return described;
 }
 
 static enum st_memory_status read_memory(void *context, uint64_t address, void *to, size_t size)
 {
-    struct st_replay *replay = context;
+    struct st_replayer *replay = context;
     return st_replay_read(replay, replay->iss, address, to, size) == size ? ST_MEMORY_READ
                                                                           : ST_MEMORY_NOT_SAVED;
 }
 
-static bool gather(struct st_replay *replay, const struct st_passing *passing,
+static bool gather(struct st_replayer *replay, const struct st_passing *passing,
                    uint8_t bytes[ST_LARGEST_IN_REGISTERS])
 {
     const struct st_iss *iss = replay->iss;
@@ -170,16 +171,18 @@ static bool gather(struct st_replay *replay, const struct st_passing *passing,
     return true;
 }
 
-static struct st_slice text_at(struct st_replay *replay, const struct described_function *function,
-                               struct st_rust_type *type, const uint8_t *bytes, uint64_t address)
+static struct st_slice text_at(struct st_replayer *replay,
+                               const struct described_function *function, struct st_rust_type *type,
+                               const uint8_t *bytes, uint64_t address)
 {
     struct st_memory memory = {.read = read_memory, .context = replay};
     return st_value_text(function->reader, memory, type, bytes, address);
 }
 
 /* Its text is NULL if the value is unknown. */
-static struct st_slice text_of(struct st_replay *replay, const struct described_function *function,
-                               struct st_rust_type *type, const struct st_passing *passing)
+static struct st_slice text_of(struct st_replayer *replay,
+                               const struct described_function *function, struct st_rust_type *type,
+                               const struct st_passing *passing)
 {
     uint8_t bytes[ST_LARGEST_IN_REGISTERS];
     if (passing->kind == ST_PASSED_NOWHERE) {
@@ -213,7 +216,7 @@ static void write_value(struct value_writer *writer, const char *key,
 }
 
 static void write_register(struct value_writer *writer, struct st_call_values *values,
-                           const struct st_replay *replay, const char *key, unsigned reg)
+                           const struct st_replayer *replay, const char *key, unsigned reg)
 {
     st_buffer_clear(&values->text);
     st_put_address(&values->text, st_iss_register(replay->iss, reg));
@@ -228,20 +231,20 @@ static uint64_t frame_key(const struct st_call_event *event)
 }
 
 static void write_arguments(struct value_writer *writer, struct st_call_values *values,
-                            struct st_replay *replay, const struct described_function *function)
+                            struct st_replayer *replay, const struct described_function *function)
 {
-    const struct st_signature *signature = function->signature;
+    const struct st_prototype *prototype = function->prototype;
     if (writer->json) {
         st_json_array(writer->json, "arguments");
     } else {
         st_put_char(writer->out, '(');
     }
 
-    for (unsigned i = 0; !signature && i < PLAIN_ARGUMENTS; i++) {
+    for (unsigned i = 0; !prototype && i < PLAIN_ARGUMENTS; i++) {
         write_register(writer, values, replay, NULL, ST_RV_A0 + i);
     }
-    for (size_t i = 0; signature && i < signature->count; i++) {
-        const struct st_parameter *parameter = &signature->parameters[i];
+    for (size_t i = 0; prototype && i < prototype->count; i++) {
+        const struct st_parameter *parameter = &prototype->parameters[i];
         write_value(writer, NULL, parameter,
                     text_of(replay, function, parameter->type, &function->passings[i]));
     }
@@ -254,26 +257,26 @@ static void write_arguments(struct value_writer *writer, struct st_call_values *
 }
 
 static void write_result(struct value_writer *writer, struct st_call_values *values,
-                         struct st_replay *replay, const struct described_function *function,
+                         struct st_replayer *replay, const struct described_function *function,
                          uint64_t address)
 {
-    const struct st_signature *signature = function->signature;
-    if (!signature) {
+    const struct st_prototype *prototype = function->prototype;
+    if (!prototype) {
         write_register(writer, values, replay, "result", ST_RV_A0);
         return;
     }
-    if (!signature->result.type) {
+    if (!prototype->result.type) {
         return;
     }
 
-    const struct st_passing *passing = &function->passings[signature->count];
+    const struct st_passing *passing = &function->passings[prototype->count];
     struct st_slice text = {0};
     if (passing->kind != ST_PASSED_BY_ADDRESS) {
-        text = text_of(replay, function, signature->result.type, passing);
+        text = text_of(replay, function, prototype->result.type, passing);
     } else if (address) {
-        text = text_at(replay, function, signature->result.type, NULL, address);
+        text = text_at(replay, function, prototype->result.type, NULL, address);
     }
-    write_value(writer, "result", &signature->result, text);
+    write_value(writer, "result", &prototype->result, text);
 }
 
 static void write_values(struct value_writer *writer, struct st_call_values *values,
@@ -287,7 +290,7 @@ static void write_values(struct value_writer *writer, struct st_call_values *val
     bool enters =
         (event->kind == ST_CALL || event->kind == ST_CALL_TAIL) && event->to == function.start;
     bool is_sure = !(event->flags & (ST_CALL_IS_SILENT | ST_CALL_IS_UNWOUND | ST_CALL_IS_GUESSED));
-    struct st_replay *replay =
+    struct st_replayer *replay =
         is_sure && (enters || event->kind == ST_CALL_RETURN) ? catch_up(values, event) : NULL;
     if (!replay) {
         return;

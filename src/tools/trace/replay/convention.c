@@ -9,7 +9,7 @@
 #define MOST_FIELDS 64 /* that are looked at, of one struct */
 
 struct allocator {
-    enum st_signature_language language;
+    enum st_prototype_language language;
     unsigned word;
     unsigned float_size; /* the largest that goes in an f register */
     unsigned integer_limit;
@@ -55,7 +55,7 @@ static void flatten(const struct allocator *from, struct st_rust_type *type, uin
         }
     } else if (type->kind == ST_RUST_STRUCT) {
         flat->is_for_integers |= die.abbrev->tag == DW_TAG_union_type;
-        flat->is_in_doubt |= from->language == ST_SIGNATURE_CXX && may_have_own_copy(&die);
+        flat->is_in_doubt |= from->language == ST_PROTOTYPE_CXX && may_have_own_copy(&die);
         for (size_t i = 0; i < type->members.count; i++) {
             const struct st_rust_member *member = &type->members.items[i];
             flat->is_in_doubt |= member->bit_count && from->float_size && type->members.count <= 2;
@@ -118,7 +118,7 @@ static void take_words(struct allocator *from, unsigned size, uint64_t alignment
 static struct st_passing allocate(struct allocator *from, struct st_rust_type *type)
 {
     struct st_passing passing = {.kind = ST_PASSED_IN_PARTS};
-    if (from->language == ST_SIGNATURE_RUST) {
+    if (from->language == ST_PROTOTYPE_RUST) {
         bool is_plain = type->kind != ST_RUST_OPAQUE && type->kind != ST_RUST_FLOAT &&
                         type->kind <= ST_RUST_POINTER && type->size <= from->word &&
                         from->integers < from->integer_limit;
@@ -170,12 +170,12 @@ static struct st_passing read_location(const struct st_parameter *parameter, uns
     return is_whole ? passing : (struct st_passing){0};
 }
 
-void st_place_parameters(const struct st_signature *signature, const struct st_elf *elf,
+void st_place_parameters(const struct st_prototype *prototype, const struct st_elf *elf,
                          bool is_clone, struct st_passing *passings)
 {
     unsigned float_abi = (elf->flags & EF_RISCV_FLOAT_ABI) / EF_RISCV_FLOAT_ABI_SINGLE;
     struct allocator from = {
-        .language = signature->language,
+        .language = prototype->language,
         .word = elf->is_64 ? 8 : 4,
         .float_size = float_abi ? 2U << st_min(float_abi, 2) : 0,
         .integer_limit =
@@ -184,20 +184,20 @@ void st_place_parameters(const struct st_signature *signature, const struct st_e
 
     /* A result is returned as a first argument would be passed. */
     struct st_passing result = {0};
-    bool is_sure = signature->is_as_declared && !is_clone;
-    if (is_sure && signature->result.type) {
+    bool is_sure = prototype->is_as_declared && !is_clone;
+    if (is_sure && prototype->result.type) {
         struct allocator alone = from;
-        result = allocate(&alone, signature->result.type);
+        result = allocate(&alone, prototype->result.type);
         is_sure = result.kind != ST_PASSED_UNKNOWN;
         from.integers = result.kind == ST_PASSED_BY_ADDRESS;
     }
-    passings[signature->count] = signature->may_drop_result ? (struct st_passing){0} : result;
+    passings[prototype->count] = prototype->may_drop_result ? (struct st_passing){0} : result;
 
-    for (size_t i = 0; i < signature->count; i++) {
-        const struct st_parameter *parameter = &signature->parameters[i];
+    for (size_t i = 0; i < prototype->count; i++) {
+        const struct st_parameter *parameter = &prototype->parameters[i];
         passings[i] = is_sure ? allocate(&from, parameter->type) : (struct st_passing){0};
         is_sure = passings[i].kind != ST_PASSED_UNKNOWN;
-        if (!st_cursor_left(&parameter->location) && (!is_sure || signature->may_drop_unused)) {
+        if (!st_cursor_left(&parameter->location) && (!is_sure || prototype->may_drop_unused)) {
             passings[i].kind = ST_PASSED_NOWHERE;
         } else if (!is_sure) {
             passings[i] = read_location(parameter, from.word);

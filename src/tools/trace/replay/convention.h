@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "frames/signature.h"
+#include "frames/prototype.h"
 
 #define ST_ON_STACK UINT8_MAX
 #define ST_LARGEST_IN_REGISTERS 32 /* bytes: two floats of a struct, with their padding */
@@ -31,5 +31,5 @@ struct st_passing {
  * Fills passings[i] for each parameter, and one more for the result, whose address, if it has one,
  * is that at the call. `is_clone` says that the compiler has made the function from another.
  */
-void st_place_parameters(const struct st_signature *signature, const struct st_elf *elf,
+void st_place_parameters(const struct st_prototype *prototype, const struct st_elf *elf,
                          bool is_clone, struct st_passing *passings);

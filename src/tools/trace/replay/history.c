@@ -110,7 +110,7 @@ static void note_all_registers(struct st_history *history)
 
 static void note_changes(struct st_history *history)
 {
-    const struct st_replay *replay = history->replay;
+    const struct st_replayer *replay = history->replay;
     const struct st_iss *iss = replay->iss;
     uint64_t operands = 1ULL << replay->rd | 1ULL << replay->rs1;
     if (replay->is_plain && !((iss->unknown ^ history->state->unknown) & ~operands)) {
@@ -143,7 +143,7 @@ static void flip(struct st_history *history, uint64_t position)
 /* Adds a step to the journal, and leaves the state as it was. */
 static bool extend(struct st_history *history)
 {
-    struct st_replay *replay = history->replay;
+    struct st_replayer *replay = history->replay;
     if (!replay->next || history->journal.packed_size >= ST_JOURNAL_LIMIT ||
         replay->iss->ram->has_failed) {
         return false;
@@ -227,7 +227,7 @@ static void list_words(struct st_history *history)
     }
 }
 
-struct st_history *st_history_new(struct st_replay *replay)
+struct st_history *st_history_new(struct st_replayer *replay)
 {
     struct st_history *history = st_xnew(struct st_history);
     history->replay = replay;

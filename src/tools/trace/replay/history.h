@@ -11,7 +11,7 @@
 extern const char *const st_history_csrs[];
 
 struct st_history {
-    struct st_replay *replay;
+    struct st_replayer *replay;
     struct st_iss *state; /* only to be read */
 
     /* The rest is private. */
@@ -28,7 +28,7 @@ struct st_history {
 };
 
 /* The replay must be at its start, and outlives the history. */
-struct st_history *st_history_new(struct st_replay *replay);
+struct st_history *st_history_new(struct st_replayer *replay);
 void st_history_free(struct st_history *history);
 
 /* That of the instruction that it stands before. */

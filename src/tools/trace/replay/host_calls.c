@@ -92,7 +92,7 @@ static bool read_argument(const struct st_iss *iss, unsigned place, uint64_t *va
     return st_iss_knows(iss, ST_RV_A0 + place - 1);
 }
 
-static bool forget_buffer(struct st_replay *replay, uint64_t address, uint64_t size)
+static bool forget_buffer(struct st_replayer *replay, uint64_t address, uint64_t size)
 {
     if (size > LONGEST_BUFFER) {
         return false;
@@ -104,7 +104,7 @@ static bool forget_buffer(struct st_replay *replay, uint64_t address, uint64_t s
     return true;
 }
 
-static bool forget_argument(struct st_replay *replay, struct linux_call call)
+static bool forget_argument(struct st_replayer *replay, struct linux_call call)
 {
     uint64_t address = 0;
     uint64_t size = call.size;
@@ -115,14 +115,14 @@ static bool forget_argument(struct st_replay *replay, struct linux_call call)
 
 static bool is_allocated(void *context, uint64_t address)
 {
-    const struct st_replay *replay = context;
+    const struct st_replayer *replay = context;
     uint64_t sp = st_iss_register(replay->iss, ST_RV_SP);
     return address - (sp - sp % ST_RV_PAGE) >= LARGEST_STACK &&
            !st_image_has_page(replay->program, address);
 }
 
 /* The heap and the mappings may have lost pages, which come back as zeros. */
-static bool forget_allocated(struct st_replay *replay)
+static bool forget_allocated(struct st_replayer *replay)
 {
     if (!st_iss_knows(replay->iss, ST_RV_SP)) {
         return false;
@@ -131,7 +131,7 @@ static bool forget_allocated(struct st_replay *replay)
     return true;
 }
 
-static bool follow_brk(struct st_replay *replay)
+static bool follow_brk(struct st_replayer *replay)
 {
     uint64_t end;
     bool is_known = read_argument(replay->iss, 1, &end);
@@ -144,7 +144,7 @@ static bool follow_brk(struct st_replay *replay)
     return grows || forget_allocated(replay);
 }
 
-static bool follow_linux(struct st_replay *replay, uint64_t number)
+static bool follow_linux(struct st_replayer *replay, uint64_t number)
 {
     const struct st_iss *iss = replay->iss;
     const struct linux_call range = {.buffer = 1, .length = 2};
@@ -178,7 +178,7 @@ static bool follow_linux(struct st_replay *replay, uint64_t number)
 }
 
 /* The parameter block has the buffer's address at `place`, and then its size. */
-static bool forget_parameter(struct st_replay *replay, unsigned place)
+static bool forget_parameter(struct st_replayer *replay, unsigned place)
 {
     struct st_iss *iss = replay->iss;
     size_t word = iss->isa.xlen / 8;
@@ -192,7 +192,7 @@ static bool forget_parameter(struct st_replay *replay, unsigned place)
                          st_load_sized(bytes + word, (unsigned)word, false));
 }
 
-static bool follow_semihosting(struct st_replay *replay, uint64_t number)
+static bool follow_semihosting(struct st_replayer *replay, uint64_t number)
 {
     struct st_iss *iss = replay->iss;
     size_t word = iss->isa.xlen / 8;
@@ -210,7 +210,7 @@ static bool follow_semihosting(struct st_replay *replay, uint64_t number)
 
 bool st_replay_host_call(void *context, struct st_iss *iss)
 {
-    struct st_replay *replay = context;
+    struct st_replayer *replay = context;
     bool is_linux = iss->op->operation == ST_OP_ECALL;
     unsigned reg = is_linux ? NUMBER_REGISTER : ST_RV_A0;
     uint64_t number = st_iss_register(iss, reg);

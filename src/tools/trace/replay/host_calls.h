@@ -6,5 +6,5 @@
 
 #include "tools/trace/replay/replay.h"
 
-/* For st_iss.on_host_call, with a struct st_replay as its context. */
+/* For st_iss.on_host_call, with a struct st_replayer as its context. */
 bool st_replay_host_call(void *context, struct st_iss *iss);

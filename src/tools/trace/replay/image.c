@@ -17,11 +17,19 @@ static bool read_file(const struct st_elf *elf, uint64_t file_offset, void *byte
            st_file_read(elf->file, file_offset, bytes, size, &ignored);
 }
 
-static bool has_interpreter(const struct st_elf *elf)
+/* Only a program has DT_DEBUG. PT_INTERP would not tell, since the C library has that too. */
+static bool is_dynamic_program(const struct st_elf *elf)
 {
+    unsigned word = elf->arch->word_size;
     for (size_t i = 0; i < elf->segment_count; i++) {
-        if (elf->segments[i].type == PT_INTERP) {
-            return true;
+        const struct st_elf_segment *segment = &elf->segments[i];
+        uint8_t tag[sizeof(uint64_t)] = {0};
+        for (uint64_t at = 0; segment->type == PT_DYNAMIC && at < segment->file_size &&
+                              read_file(elf, segment->file_offset + at, tag, word);
+             at += 2ULL * word) {
+            if (st_load64(tag, false) == DT_DEBUG) {
+                return true;
+            }
         }
     }
     return false;
@@ -82,7 +90,7 @@ const struct st_trace_file *st_image_executable(const struct st_trace_program *p
 {
     const struct st_trace_file *first = NULL;
     ST_VEC_EACH (file, &program->files) {
-        if (is_usable(*file) && has_interpreter((*file)->elf)) {
+        if (is_usable(*file) && is_dynamic_program((*file)->elf)) {
             return *file;
         }
         first = first || !is_usable(*file) ? first : *file;
@@ -100,7 +108,7 @@ void st_image_load(const struct st_trace_program *program, uint64_t entry, struc
 
         /* Linux maps a program together with its interpreter. */
         const struct st_trace_file *executable = st_image_executable(program);
-        if (executable != file && has_interpreter(executable->elf) && !executable->may_move) {
+        if (executable != file && is_dynamic_program(executable->elf) && !executable->may_move) {
             load_file(executable, ram);
         }
         load_file(file, ram);

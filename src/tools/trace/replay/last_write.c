@@ -16,7 +16,7 @@ struct found_write {
     uint64_t doubt_index;
 };
 
-static bool writes_register(const struct st_replay *replay, unsigned reg)
+static bool writes_register(const struct st_replayer *replay, unsigned reg)
 {
     const struct st_diff_step *step = replay->last;
     if (replay->has_called_host) {
@@ -39,7 +39,7 @@ static struct st_replay_span overlap(struct st_replay_span a, struct st_replay_s
     return (struct st_replay_span){start, end > start ? end - start : 0};
 }
 
-static struct st_partial value_in(const struct st_replay *replay, struct st_replay_span span)
+static struct st_partial value_in(const struct st_replayer *replay, struct st_replay_span span)
 {
     struct st_partial whole = replay->stored_value;
     if (replay->has_called_host || !whole.known || replay->stored.size > sizeof whole.value) {
@@ -49,7 +49,7 @@ static struct st_partial value_in(const struct st_replay *replay, struct st_repl
     return (struct st_partial){st_low_bytes(value, (unsigned)span.size), whole.known};
 }
 
-static void note_step(struct st_replay *replay, const struct st_write_question *question,
+static void note_step(struct st_replayer *replay, const struct st_write_question *question,
                       struct found_write *found)
 {
     const struct st_iss *iss = replay->iss;
@@ -78,7 +78,7 @@ static bool search_hart(const struct st_replay_source *source,
                         const struct st_write_question *question, struct found_write *latest,
                         bool *has_others, struct st_error *err)
 {
-    struct st_replay *replay = st_replay_open(source, err);
+    struct st_replayer *replay = st_replay_open(source, err);
     if (!replay) {
         return false;
     }

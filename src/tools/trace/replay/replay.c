@@ -12,7 +12,7 @@
 #define PLAIN_EVENTS                                                                               \
     (ST_DID_LOAD | ST_DID_STORE | ST_DID_LACK_RESULT | ST_DID_LACK_STORED | ST_DID_LEARN)
 
-static void warn_of_difference(struct st_replay *replay, const struct st_diff_step *step)
+static void warn_of_difference(struct st_replayer *replay, const struct st_diff_step *step)
 {
     if (replay->has_differed) {
         return;
@@ -26,7 +26,7 @@ static void warn_of_difference(struct st_replay *replay, const struct st_diff_st
                   "them may not be the core's; see 'trace diff'");
 }
 
-static void arrive(struct st_replay *replay)
+static void arrive(struct st_replayer *replay)
 {
     struct st_iss *iss = replay->iss;
     const struct st_diff_step *step = replay->next;
@@ -52,7 +52,7 @@ static void arrive(struct st_replay *replay)
     }
 }
 
-static void look_ahead(struct st_replay *replay)
+static void look_ahead(struct st_replayer *replay)
 {
     const struct st_diff_step *second = st_diff_input_peek(&replay->input, 1);
     replay->next = second ? second - 1 : st_diff_input_peek(&replay->input, 0);
@@ -61,7 +61,7 @@ static void look_ahead(struct st_replay *replay)
     }
 }
 
-static bool start(struct st_replay *replay, struct st_error *err)
+static bool start(struct st_replayer *replay, struct st_error *err)
 {
     const struct st_trace_facts *facts = replay->facts;
     if (!st_diff_input_peek(&replay->input, 0)) {
@@ -93,14 +93,14 @@ static bool start(struct st_replay *replay, struct st_error *err)
     return true;
 }
 
-struct st_replay *st_replay_open(const struct st_replay_source *source, struct st_error *err)
+struct st_replayer *st_replay_open(const struct st_replay_source *source, struct st_error *err)
 {
     struct st_trace_options options = source->options;
     options.wants_accesses = options.wants_writes = options.wants_all_state = true;
     options.has_hart = true;
     options.first_index = 0;
 
-    struct st_replay *replay = st_xnew(struct st_replay);
+    struct st_replayer *replay = st_xnew(struct st_replayer);
     replay->program = options.program;
     replay->warner = options.warner;
     replay->hart = options.hart;
@@ -114,7 +114,7 @@ struct st_replay *st_replay_open(const struct st_replay_source *source, struct s
     return replay;
 }
 
-void st_replay_close(struct st_replay *replay)
+void st_replay_close(struct st_replayer *replay)
 {
     if (replay) {
         st_follower_free(replay->follower);
@@ -142,7 +142,7 @@ static void adopt_store(struct st_iss *iss, const struct st_access *access)
     }
 }
 
-static bool tells_all(const struct st_replay *replay, enum st_trace_field field)
+static bool tells_all(const struct st_replayer *replay, enum st_trace_field field)
 {
     const struct st_trace_facts *facts = replay->facts;
     return (field == ST_FIELD_ACCESSES ? facts->has_accesses : facts->has_writes) &&
@@ -150,7 +150,7 @@ static bool tells_all(const struct st_replay *replay, enum st_trace_field field)
 }
 
 /* The model has not done what the core did. A log that has registers tells what that was. */
-static ST_NOINLINE void adopt(struct st_replay *replay, const struct st_diff_step *step,
+static ST_NOINLINE void adopt(struct st_replayer *replay, const struct st_diff_step *step,
                               enum st_follow_status status)
 {
     struct st_iss *iss = replay->iss;
@@ -192,7 +192,7 @@ static ST_NOINLINE void adopt(struct st_replay *replay, const struct st_diff_ste
 }
 
 /* The model forgets constants with the rest of a page, and never has those of a library. */
-static ST_NOINLINE void load_constant(struct st_replay *replay)
+static ST_NOINLINE void load_constant(struct st_replayer *replay)
 {
     struct st_iss *iss = replay->iss;
     const struct st_iss_op *op = iss->op;
@@ -222,7 +222,7 @@ static void widen_span(struct st_replay_span *span, const struct st_access *acce
     *span = (struct st_replay_span){start, end - start};
 }
 
-static void note_accesses(struct st_replay *replay, const struct st_diff_step *step,
+static void note_accesses(struct st_replayer *replay, const struct st_diff_step *step,
                           enum st_follow_status status, bool has_base)
 {
     const struct st_iss *iss = replay->iss;
@@ -253,7 +253,7 @@ static void note_accesses(struct st_replay *replay, const struct st_diff_step *s
  * A device that is given an address, or a page's number, may write to RAM whenever it is used. In a
  * trace without values, nothing else would show that.
  */
-static void allow_for_dma(struct st_replay *replay)
+static void allow_for_dma(struct st_replayer *replay)
 {
     const struct st_iss *iss = replay->iss;
     const struct st_memory_map *map = &replay->follower->map;
@@ -281,7 +281,7 @@ static void allow_for_dma(struct st_replay *replay)
     }
 }
 
-void st_replay_step(struct st_replay *replay)
+void st_replay_step(struct st_replayer *replay)
 {
     struct st_iss *iss = replay->iss;
     const struct st_diff_step *step = replay->next;
@@ -317,7 +317,7 @@ void st_replay_step(struct st_replay *replay)
     look_ahead(replay);
 }
 
-bool st_replay_check(const struct st_replay *replay, struct st_error *err)
+bool st_replay_check(const struct st_replayer *replay, struct st_error *err)
 {
     if (replay->input.has_failed) {
         *err = replay->input.err;
@@ -328,7 +328,7 @@ bool st_replay_check(const struct st_replay *replay, struct st_error *err)
                       replay->facts->name);
 }
 
-size_t st_replay_read(const struct st_replay *replay, struct st_iss *iss, uint64_t address,
+size_t st_replay_read(const struct st_replayer *replay, struct st_iss *iss, uint64_t address,
                       void *bytes, size_t size)
 {
     if (st_iss_peek(iss, address, bytes, size)) {

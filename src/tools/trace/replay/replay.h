@@ -19,7 +19,7 @@ struct st_replay_source {
     struct st_trace_options options;
 };
 
-struct st_replay {
+struct st_replayer {
     struct st_iss *iss; /* as it is just before `next` */
     struct st_trace_program *program;
     const struct st_trace_facts *facts;
@@ -56,17 +56,17 @@ struct st_replay {
 };
 
 /* The source's pointers outlive it. Errors name the trace. */
-struct st_replay *st_replay_open(const struct st_replay_source *source, struct st_error *err);
-void st_replay_close(struct st_replay *replay);
+struct st_replayer *st_replay_open(const struct st_replay_source *source, struct st_error *err);
+void st_replay_close(struct st_replayer *replay);
 
 /* Runs `next`, which must not be NULL. */
-void st_replay_step(struct st_replay *replay);
+void st_replay_step(struct st_replayer *replay);
 
 /* False if the trace has ended by a failure. */
-bool st_replay_check(const struct st_replay *replay, struct st_error *err);
+bool st_replay_check(const struct st_replayer *replay, struct st_error *err);
 
 /* Reads at a virtual address, for the model or a copy of it. Returns how many bytes are known. */
-size_t st_replay_read(const struct st_replay *replay, struct st_iss *iss, uint64_t address,
+size_t st_replay_read(const struct st_replayer *replay, struct st_iss *iss, uint64_t address,
                       void *bytes, size_t size);
 
 /* Whether the trace is a file, which can be read again. If not, the error says that `what` needs

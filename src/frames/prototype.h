@@ -12,17 +12,17 @@ struct st_parameter {
     struct st_cursor location; /* at the function's entry; empty if it is optimized out */
 };
 
-enum st_signature_language {
-    ST_SIGNATURE_C,
-    ST_SIGNATURE_CXX,
-    ST_SIGNATURE_RUST,
+enum st_prototype_language {
+    ST_PROTOTYPE_C,
+    ST_PROTOTYPE_CXX,
+    ST_PROTOTYPE_RUST,
 };
 
-struct st_signature {
+struct st_prototype {
     const struct st_parameter *parameters;
     size_t count;
     struct st_parameter result; /* its type is NULL if there is none */
-    enum st_signature_language language;
+    enum st_prototype_language language;
     bool
         is_as_declared; /* the list is whole, and the debug data does not say that it has changed */
     bool may_drop_unused; /* callers may not pass a parameter that has no location */
@@ -30,7 +30,7 @@ struct st_signature {
 };
 
 /* It lasts as long as the reader. NULL unless a function with described variables starts there. */
-const struct st_signature *st_signature_at(struct st_frame_reader *reader, uint64_t runtime_addr);
+const struct st_prototype *st_prototype_at(struct st_frame_reader *reader, uint64_t runtime_addr);
 
 /*
  * A value as text, which lasts until the reader is used again. It is in `bytes` if that is not

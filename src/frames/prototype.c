@@ -1,23 +1,23 @@
-#include "frames/signature.h"
+#include "frames/prototype.h"
 
 #include "frames/reader.h"
 #include "rust/die.h"
 
-static enum st_signature_language language_of(const struct st_die *function)
+static enum st_prototype_language language_of(const struct st_die *function)
 {
     struct st_die declared;
     st_die_inherited(function, DW_AT_name, &declared);
     switch (declared.unit->language ?: function->unit->language) {
     case DW_LANG_Rust:
-        return ST_SIGNATURE_RUST;
+        return ST_PROTOTYPE_RUST;
     case DW_LANG_C89:
     case DW_LANG_C:
     case DW_LANG_C99:
     case DW_LANG_C11:
     case DW_LANG_C17:
-        return ST_SIGNATURE_C;
+        return ST_PROTOTYPE_C;
     default:
-        return ST_SIGNATURE_CXX;
+        return ST_PROTOTYPE_CXX;
     }
 }
 
@@ -38,7 +38,7 @@ static bool has_unnamed_parameter(const struct st_die *function)
 }
 
 static void read_parameters(struct st_frame_reader *reader, const struct st_code_scope *scope,
-                            struct st_signature *signature)
+                            struct st_prototype *prototype)
 {
     ST_AUTO_FREE ST_VEC(struct st_parameter) all = {0};
     for (size_t i = 0; i < scope->variable_count; i++) {
@@ -53,11 +53,11 @@ static void read_parameters(struct st_frame_reader *reader, const struct st_code
                                                    variable->type, variable->location});
         }
     }
-    signature->parameters = st_frame_reader_keep(reader, all.items, all.count * sizeof *all.items);
-    signature->count = all.count;
+    prototype->parameters = st_frame_reader_keep(reader, all.items, all.count * sizeof *all.items);
+    prototype->count = all.count;
 }
 
-const struct st_signature *st_signature_at(struct st_frame_reader *reader, uint64_t runtime_addr)
+const struct st_prototype *st_prototype_at(struct st_frame_reader *reader, uint64_t runtime_addr)
 {
     struct st_code_scope *scope = st_code_scope_at(reader, runtime_addr);
     if (!scope->function || scope->entry != runtime_addr) {
@@ -72,7 +72,7 @@ const struct st_signature *st_signature_at(struct st_frame_reader *reader, uint6
     struct st_die owner;
     bool is_optimized = st_die_value(function, DW_AT_call_all_calls).form ||
                         st_die_value(function, DW_AT_GNU_all_call_sites).form;
-    struct st_signature signature = {
+    struct st_prototype prototype = {
         .language = language_of(function),
         .is_as_declared =
             st_die_inherited(function, DW_AT_calling_convention, &owner).number != DW_CC_nocall &&
@@ -81,15 +81,15 @@ const struct st_signature *st_signature_at(struct st_frame_reader *reader, uint6
         .may_drop_result = !scope->function->is_from_gcc && is_optimized &&
                            !st_die_inherited(function, DW_AT_external, &owner).form,
     };
-    read_parameters(reader, scope, &signature);
+    read_parameters(reader, scope, &prototype);
 
     struct st_scoped_variable result = {.die = *function};
     if (st_die_inherited(function, DW_AT_type, &owner).form) {
         st_describe_type(reader, scope->module, &result);
-        signature.result =
+        prototype.result =
             (struct st_parameter){.type_name = result.type_name, .type = result.type};
     }
-    return st_frame_reader_keep(reader, &signature, sizeof signature);
+    return st_frame_reader_keep(reader, &prototype, sizeof prototype);
 }
 
 struct st_slice st_value_text(struct st_frame_reader *reader, struct st_memory memory,
