@@ -39,7 +39,7 @@ def untraced(system: kernel.System) -> float:
     """QEMU's processor time for each switch, with no debugger."""
     with kernel.boot(system, halted=False) as machine:
         switches = machine.wait_until_idle()
-        return processor_ms(machine) / switches
+        return float(processor_ms(machine) / switches)
 
 
 def trace(system: kernel.System, flags: list[str]) -> tuple[float, float]:

@@ -70,7 +70,7 @@ def check_arguments(ours: Command, program: Path, core: Path) -> int:
     )
     if different:
         raise Disagreement(f"our arguments differ from GDB's: {different[0]}")
-    return count
+    return int(count)
 
 
 def run() -> str:

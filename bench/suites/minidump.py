@@ -43,7 +43,7 @@ def make_symbols(program: Path, folder: Path) -> None:
     """For the program and its libraries."""
     dump_syms = crate_tool("dump_syms", "2.3.9", "--no-default-features", "--features=cli")
     libraries = [word for word in output(["ldd", program]).split() if word.startswith("/")]
-    for path in (program, *libraries):
+    for path in (str(program), *libraries):
         output([dump_syms, "--inlines", "--store", folder, path])
 
 
