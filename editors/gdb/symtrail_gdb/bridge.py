@@ -193,7 +193,7 @@ class Bridge:
             with self.reporting():
                 self.symbols.follow()
 
-    def on_prompt(self) -> None:
+    def on_prompt(self, *_: object) -> None:
         if not is_running():
             self.stepper.cancel()  # GDB has refused the step, or it was in the background
             self.follow()

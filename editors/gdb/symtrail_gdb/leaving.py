@@ -10,7 +10,7 @@ import socket
 
 import gdb
 
-from .debuggee import Debuggee
+from .debuggee import Debuggee, run
 
 CONTINUE = b"$c#63"
 
@@ -33,6 +33,15 @@ def socket_to(address: str) -> socket.socket | None:
     return socket.socket(fileno=os.dup(found[0])) if len(found) == 1 else None
 
 
+def take_breakpoints_out() -> None:
+    """GDB has done that at the stop, unless it is told to keep them in the target."""
+    if gdb.parameter("breakpoint always-inserted"):
+        run("set breakpoint always-inserted off")
+        for point in [it for it in gdb.breakpoints() if it.enabled]:
+            point.enabled = False
+            point.enabled = True
+
+
 def resume_board(debuggee: Debuggee) -> None:
     connection, thread = gdb.selected_inferior().connection, gdb.selected_thread()
     if not connection or "remote" not in connection.type or not thread or not thread.is_stopped():
@@ -42,4 +51,5 @@ def resume_board(debuggee: Debuggee) -> None:
             return
         if link := socket_to(connection.details or ""):
             with link:
+                take_breakpoints_out()
                 link.sendall(CONTINUE)

@@ -236,7 +236,8 @@ def test_tracing_leaves_a_probes_last_breakpoints_to_the_user(stuck):
 )
 def test_a_board_runs_on_when_gdb_leaves(stuck, command, state):
     with firmware.boot(stuck) as machine, firmware.probe(machine) as probe:
-        commands = ["async trace", "break stuck::toggle", "continue", command]
+        commands = ["set breakpoint always-inserted on"] if command == "detach" else []
+        commands += ["async trace", "break stuck::toggle", "continue", command]
         debug_firmware(stuck, probe.address, *commands)
         assert probe.visit()[:2] == (state, 0)
 

@@ -32,11 +32,15 @@ static bool is_relocated(struct st_elf *elf, const struct st_elf_section *target
     return false;
 }
 
-static bool has_read_only_code(const struct st_elf *elf)
+/* Some linker scripts make the main code writable, and that does not change. */
+static bool is_data_with_code(const struct st_elf *elf, const struct st_elf_section *section)
 {
+    if (!(section->flags & SHF_WRITE) || elf->entry - section->elf_addr < section->size) {
+        return false;
+    }
     for (size_t i = 0; i < elf->section_count; i++) {
-        const struct st_elf_section *section = &elf->sections[i];
-        if ((section->flags & (SHF_EXECINSTR | SHF_WRITE)) == SHF_EXECINSTR && section->size) {
+        const struct st_elf_section *other = &elf->sections[i];
+        if ((other->flags & (SHF_EXECINSTR | SHF_WRITE)) == SHF_EXECINSTR && other->size) {
             return true;
         }
     }
@@ -65,7 +69,7 @@ static bool read_sections(struct st_guest_elf *program, struct st_error *err)
             .size = st_cursor_left(&in),
             .bytes = in.at,
             .is_code = is_code,
-            .may_change = (section->flags & SHF_WRITE) && has_read_only_code(elf),
+            .may_change = is_data_with_code(elf, section),
         };
         if (constant.size) {
             st_vec_add(&program->sections, constant);
