@@ -75,8 +75,8 @@ const struct st_prototype *st_prototype_at(struct st_frame_reader *reader, uint6
     struct st_prototype prototype = {
         .language = language_of(function),
         .is_as_declared =
-            st_die_inherited(function, DW_AT_calling_convention, &owner).number != DW_CC_nocall &&
-            !has_unnamed_parameter(function),
+            st_die_inherited(function, DW_AT_calling_convention, &owner).number != DW_CC_nocall,
+        .has_unnamed = has_unnamed_parameter(function),
         .may_drop_unused = !scope->function->is_from_gcc,
         .may_drop_result = !scope->function->is_from_gcc && is_optimized &&
                            !st_die_inherited(function, DW_AT_external, &owner).form,

@@ -23,8 +23,8 @@ struct st_prototype {
     size_t count;
     struct st_parameter result; /* its type is NULL if there is none */
     enum st_prototype_language language;
-    bool
-        is_as_declared; /* the list is whole, and the debug data does not say that it has changed */
+    bool has_unnamed;     /* parameters, which the list lacks */
+    bool is_as_declared;  /* as far as the debug data says */
     bool may_drop_unused; /* callers may not pass a parameter that has no location */
     bool may_drop_result; /* the optimizer may have left it out, without saying so */
 };

@@ -64,6 +64,30 @@ def test_values_are_the_sources(build, tmp_path):
         assert re.search(rf"\(fixed=(5|\?|<optimized out>), varied={varied}\)", line)
 
 
+def test_a_class_with_a_destructor_goes_by_address(tmp_path):
+    source = tmp_path / "classes.cc"
+    source.write_text(
+        """struct Guard { int held; ~Guard() { held = 0; } };
+        struct Point { int x; int twice() { return 2 * x; } };
+        struct Copied { int n; Copied(int m) : n(m) {} Copied(const Copied &from) : n(from.n) {} };
+        extern "C" {
+        Guard make(int held) { return Guard{held}; }
+        int use(Guard guard, Point point, int last) { return guard.held + point.twice() + last; }
+        int doubt(Copied copied, int last) { return copied.n + last; }
+        }
+        int main() { return use(make(7), Point{8}, 9) + doubt(Copied(1), 2); }"""
+    )
+    program = riscv.build(tmp_path / "classes", source, flags=["-O0", "-fno-exceptions"])
+    symtrail("trace", "record", "-o", tmp_path / "trace", program)
+    assert events(tmp_path / "trace", "-f", "make", "-f", "use", "-f", "doubt", "-d", 0)[:5] == [
+        "call make(held=7)",
+        "return make = Guard { held: 7 }",
+        "call use(guard=Guard { held: 7 }, point=Point { x: 8 }, last=9)",
+        "return use = 32",
+        "call doubt(copied=?, last=?)",
+    ]
+
+
 def test_the_nth_call_counts_recursion(trace):
     assert events(trace, "-f", "factorial", "--nth", 3) == [
         "call factorial(n=2)",

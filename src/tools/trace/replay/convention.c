@@ -1,12 +1,16 @@
 #include "tools/trace/replay/convention.h"
 
 #include "arch/riscv/decode.h"
+#include "base/scan.h"
 #include "rust/c_types.h"
+#include "rust/die.h"
 
 #define ARGUMENT_REGISTERS 8
 #define EMBEDDED_ARGUMENT_REGISTERS 6
 #define FIRST_FLOAT_ARGUMENT (ST_RV_FIRST_FLOAT + ST_RV_A0)
 #define MOST_FIELDS 64 /* that are looked at, of one struct */
+#define DW_AT_DEFAULTED 0x8b
+#define DW_CC_PASS_BY_REFERENCE 0x04
 
 struct allocator {
     enum st_prototype_language language;
@@ -25,20 +29,47 @@ struct flattened {
     uint64_t alignment;
     bool is_for_integers; /* a union or a bit field rules the f registers out, or may */
     bool is_in_doubt;
+    bool has_own_copy;
     struct st_rust_field fields[2];
 };
 
-/* C++ passes a class by its address if it has a destructor or copy constructor of its own. */
-static bool may_have_own_copy(const struct st_die *die)
+/* Whether a member function may be a copy or a move constructor. */
+static bool takes_reference(const struct st_die *function)
 {
     struct st_die_walk walk;
-    for (st_die_walk_begin(&walk, die); st_die_walk_next(&walk); st_die_walk_skip_children(&walk)) {
-        if (walk.die.abbrev->tag == DW_TAG_subprogram ||
-            walk.die.abbrev->tag == DW_TAG_inheritance) {
+    struct st_die type;
+    for (st_die_walk_begin(&walk, function); st_next_child(&walk, DW_TAG_formal_parameter);) {
+        if (st_die_follow(&walk.die, DW_AT_type, &type) && type.abbrev->tag != DW_TAG_base_type &&
+            type.abbrev->tag != DW_TAG_pointer_type) {
             return true;
         }
     }
     return false;
+}
+
+/* C++ passes a class by its address if copying or destroying it takes code. Only clang says so. */
+static void check_class(const struct st_die *class, struct flattened *flat)
+{
+    uint64_t convention = st_rust_number(class, DW_AT_calling_convention);
+    struct st_slice own_name = st_die_name(class);
+    own_name = st_scan_until(&own_name, '<');
+    flat->has_own_copy |= convention == DW_CC_PASS_BY_REFERENCE;
+
+    struct st_die_walk walk;
+    for (st_die_walk_begin(&walk, class); !convention && st_die_walk_next(&walk);
+         st_die_walk_skip_children(&walk)) {
+        const struct st_die *die = &walk.die;
+        struct st_slice name = st_die_name(die);
+        bool is_function = die->abbrev->tag == DW_TAG_subprogram;
+        bool is_destructor = is_function && st_slice_starts(name, "~");
+        flat->has_own_copy |= st_slice_starts(name, "_vptr") ||
+                              (is_destructor && !st_die_value(die, DW_AT_DEFAULTED).form &&
+                               !st_die_value(die, DW_AT_artificial).form);
+        flat->is_in_doubt |=
+            die->abbrev->tag == DW_TAG_inheritance || is_destructor ||
+            (is_function && (st_slice_is(name, "operator=") ||
+                             (st_slice_equal(name, own_name) && takes_reference(die))));
+    }
 }
 
 static void flatten(const struct allocator *from, struct st_rust_type *type, uint64_t offset,
@@ -55,7 +86,9 @@ static void flatten(const struct allocator *from, struct st_rust_type *type, uin
         }
     } else if (type->kind == ST_RUST_STRUCT) {
         flat->is_for_integers |= die.abbrev->tag == DW_TAG_union_type;
-        flat->is_in_doubt |= from->language == ST_PROTOTYPE_CXX && may_have_own_copy(&die);
+        if (from->language == ST_PROTOTYPE_CXX) {
+            check_class(&die, flat);
+        }
         for (size_t i = 0; i < type->members.count; i++) {
             const struct st_rust_member *member = &type->members.items[i];
             flat->is_in_doubt |= member->bit_count && from->float_size && type->members.count <= 2;
@@ -128,7 +161,8 @@ static struct st_passing allocate(struct allocator *from, struct st_rust_type *t
 
     struct flattened flat = {0};
     flatten(from, type, 0, &flat);
-    bool is_large = type->size > 2ULL * from->word;
+    flat.is_for_integers |= flat.has_own_copy;
+    bool is_large = type->size > 2ULL * from->word || flat.has_own_copy;
     bool may_be_floats = from->float_size && flat.count <= 2 && !flat.is_for_integers;
     if (flat.is_in_doubt && (!is_large || may_be_floats)) {
         return (struct st_passing){0};
@@ -193,6 +227,7 @@ void st_place_parameters(const struct st_prototype *prototype, const struct st_e
     }
     passings[prototype->count] = prototype->may_drop_result ? (struct st_passing){0} : result;
 
+    is_sure &= !prototype->has_unnamed;
     for (size_t i = 0; i < prototype->count; i++) {
         const struct st_parameter *parameter = &prototype->parameters[i];
         passings[i] = is_sure ? allocate(&from, parameter->type) : (struct st_passing){0};

@@ -116,7 +116,7 @@ static bool forget_argument(struct st_replayer *replay, struct linux_call call)
 static bool is_allocated(void *context, uint64_t address)
 {
     const struct st_replayer *replay = context;
-    uint64_t sp = st_iss_register(replay->iss, ST_RV_SP);
+    uint64_t sp = replay->known_sp;
     return address - (sp - sp % ST_RV_PAGE) >= LARGEST_STACK &&
            !st_image_has_page(replay->program, address);
 }
@@ -124,9 +124,6 @@ static bool is_allocated(void *context, uint64_t address)
 /* The heap and the mappings may have lost pages, which come back as zeros. */
 static bool forget_allocated(struct st_replayer *replay)
 {
-    if (!st_iss_knows(replay->iss, ST_RV_SP)) {
-        return false;
-    }
     st_ram_forget_if(replay->iss->ram, is_allocated, replay);
     return true;
 }

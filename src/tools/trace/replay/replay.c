@@ -46,9 +46,9 @@ static void arrive(struct st_replayer *replay)
     if (ST_UNLIKELY(!replay->has_image) && replay->follower->has_program) {
         replay->has_image = true;
         st_image_load(replay->program, step->pc, iss->ram);
-        if (!replay->facts->has_writes) {
-            st_iss_set_csr(iss, CSR_MHARTID, replay->hart); /* stacks are often found by it */
-        }
+    }
+    if (ST_UNLIKELY(replay->input.taken == 0) && !replay->facts->has_writes) {
+        st_iss_set_csr(iss, CSR_MHARTID, replay->hart); /* stacks are often found by it */
     }
 }
 
@@ -292,6 +292,7 @@ void st_replay_step(struct st_replayer *replay)
     }
 
     uint64_t unknown = iss->unknown;
+    replay->known_sp = unknown >> ST_RV_SP & 1 ? replay->known_sp : st_iss_register(iss, ST_RV_SP);
     enum st_follow_status status =
         st_follower_step(replay->follower, step, st_diff_input_peek(&replay->input, 1));
     const struct st_iss_op *op = iss->op;

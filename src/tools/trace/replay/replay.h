@@ -46,6 +46,7 @@ struct st_replayer {
     struct st_follower *follower;
     struct st_diff_input input;
     struct st_diff_options options;
+    uint64_t known_sp; /* the latest that was known */
     uint32_t hart;
     struct st_map dma_devices; /* the pages of those that were given an address in RAM */
     bool marks_devices;        /* the trace does, in its accesses */
