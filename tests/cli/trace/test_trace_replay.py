@@ -96,6 +96,18 @@ def test_a_dynamic_program_is_found_where_it_was_loaded(tmp_path):
 
 
 @pytest.mark.slow
+def test_addresses_are_translated_as_they_were_then(tmp_path):
+    program = riscv.build(tmp_path / "paged", "paged.c", xlen=64, flags=["-O0"])
+    text = replay(
+        program,
+        recorded(program),
+        *("break unmapped", "continue", "print cell", "print $priv", "print *alias"),
+        *("watch table[1]", "reverse-continue", "print *alias"),
+    )
+    assert printed(text) == ["42", "1", "42"] and "Cannot access memory at address 0x4" in text
+
+
+@pytest.mark.slow
 def test_steps_by_line_and_the_ends_of_history(bare):
     text = replay(
         *bare,

@@ -1,6 +1,5 @@
 /* symtrail trace writer */
 #include "arch/riscv/registers.h"
-#include "base/must.h"
 #include "base/scan.h"
 #include "cli/options/values.h"
 #include "cli/shared/trace.h"
@@ -40,8 +39,8 @@ static bool find_span(struct st_cli *cli, const struct trace_writer_args *args,
     st_trace_close(reader);
 
     const char *plus = strrchr(args->address, '+');
-    ST_AUTO_FREE char *name =
-        st_must(strndup(args->address, plus ? (size_t)(plus - args->address) : SIZE_MAX));
+    char *name =
+        st_cli_keep(cli, strndup(args->address, plus ? (size_t)(plus - args->address) : SIZE_MAX));
     const struct st_trace_symbol *symbol = st_trace_symbol_named(args->input.walk.program, name);
     uint64_t offset = 0;
     span->address = symbol ? symbol->start : 0;

@@ -41,6 +41,10 @@ ST_INLINE void note_exit(struct counted_block *block, uint64_t pc)
 static void count_batch(struct block_counter *counter, const struct st_batch *batch)
 {
     add_new_blocks(counter, batch->code);
+    if (!counter->blocks.items) {
+        return;
+    }
+
     struct counted_block *blocks = counter->blocks.items;
     uint32_t previous = counter->previous[batch->hart];
     for (size_t i = 0; i < batch->block_count; i++) {

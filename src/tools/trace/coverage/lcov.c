@@ -205,14 +205,16 @@ static void put_functions(struct st_buffer *out, const struct coverage_record *r
                           size_t count)
 {
     size_t hit = 0;
-    for (size_t i = 0; i < 2 * count; i++) {
-        const struct coverage_record *record = &records[i % count];
-        st_put(out, i < count ? "FN:" : "FNDA:");
-        st_put_decimal(out, i < count ? record->line : record->counts.runs);
-        st_put_char(out, ',');
-        st_put_printable(out, record->name);
+    for (size_t i = 0; i < count; i++) {
+        st_put_format(out, "FN:%" PRIu32 ",", records[i].line);
+        st_put_printable(out, records[i].name);
         st_put_char(out, '\n');
-        hit += i < count && record->counts.runs;
+    }
+    for (size_t i = 0; i < count; i++) {
+        st_put_format(out, "FNDA:%" PRIu64 ",", records[i].counts.runs);
+        st_put_printable(out, records[i].name);
+        st_put_char(out, '\n');
+        hit += records[i].counts.runs > 0;
     }
     st_put_format(out, "FNF:%zu\nFNH:%zu\n", count, hit);
 }

@@ -31,7 +31,7 @@ struct st_call_values {
     struct st_buffer text;
 };
 
-/* Where the values go: one of the two is set. */
+/* Where the values go: `json` is NULL for text. */
 struct value_writer {
     struct st_buffer *out;
     struct st_json *json;
@@ -127,10 +127,12 @@ static const struct described_function *describe(struct st_call_values *values, 
 
     struct st_code_owner owner =
         st_owner_at(values->source.options.program, function.owner, function.start);
-    if (owner.kind == ST_OWNER_SURE && function.symbol) {
-        described->reader = reader_of(values, owner.file);
-        described->prototype = st_prototype_at(described->reader, function.start);
+    if (owner.kind != ST_OWNER_SURE || !function.symbol) {
+        return described;
     }
+
+    described->reader = reader_of(values, owner.file);
+    described->prototype = st_prototype_at(described->reader, function.start);
     if (described->prototype) {
         /* As in "sort.constprop.0". Rust's older names have dots of their own. */
         struct st_slice name = function.symbol->linkage_name;
@@ -319,5 +321,5 @@ void st_put_call_values(struct st_buffer *out, struct st_call_values *values,
 void st_json_call_values(struct st_json *json, struct st_call_values *values,
                          const struct st_call_event *event, struct st_call_function function)
 {
-    write_values(&(struct value_writer){.json = json}, values, event, function);
+    write_values(&(struct value_writer){json->out, json}, values, event, function);
 }

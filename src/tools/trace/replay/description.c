@@ -124,8 +124,8 @@ void st_put_library_list(struct st_buffer *out, const struct st_history *history
     st_put(out, "<library-list version=\"1.0\">");
     ST_VEC_EACH (each, &program->files) {
         const struct st_trace_file *file = *each;
-        if (!file->elf || file == executable || file->validation.is_refused ||
-            shares_its_place(program, file)) {
+        if (!file->elf || (executable && !strcmp(file->path->chars, executable->path->chars)) ||
+            file->validation.is_refused || shares_its_place(program, file)) {
             continue;
         }
 

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "arch/riscv/encoding.h"
 #include "base/must.h"
 #include "tools/trace/input_stream.h"
 #include "tools/trace/replay/host_calls.h"
 #include "tools/trace/replay/image.h"
 
 #define CSR_MHARTID 0xf14
+#define RV64_RESET_STATUS 0xa00000000 /* SXL and UXL say 64 bits */
 #define PLAIN_EVENTS                                                                               \
     (ST_DID_LOAD | ST_DID_STORE | ST_DID_LACK_RESULT | ST_DID_LACK_STORED | ST_DID_LEARN)
 
@@ -24,6 +26,20 @@ static void warn_of_difference(struct st_replayer *replay, const struct st_diff_
                 ? "differs from the model, and the log's values are used; see 'trace diff'"
                 : "differs from the model, so the values from before it are dropped, and some of "
                   "them may not be the core's; see 'trace diff'");
+}
+
+/*
+ * For a trace without values. Stacks are often found by mhartid, and the privilege is lost with
+ * mstatus. Only QEMU and Spike have this boot ROM, and they have all three modes.
+ */
+static void assume_reset(struct st_replayer *replay)
+{
+    struct st_iss *iss = replay->iss;
+    st_iss_set_csr(iss, CSR_MHARTID, replay->hart);
+    if (replay->next->pc == ST_RV_BOOT_ROM) {
+        iss->isa.present |= ST_EXT_SUPERVISOR | ST_EXT_USER;
+        st_iss_set_csr(iss, ST_CSR_MSTATUS, iss->isa.xlen == 64 ? RV64_RESET_STATUS : 0);
+    }
 }
 
 static void arrive(struct st_replayer *replay)
@@ -48,7 +64,7 @@ static void arrive(struct st_replayer *replay)
         st_image_load(replay->program, step->pc, iss->ram);
     }
     if (ST_UNLIKELY(replay->input.taken == 0) && !replay->facts->has_writes) {
-        st_iss_set_csr(iss, CSR_MHARTID, replay->hart); /* stacks are often found by it */
+        assume_reset(replay);
     }
 }
 

@@ -236,7 +236,7 @@ static void answer_query(struct replay_stub *stub, struct st_slice in)
 }
 
 /* An empty reply says that the request is not supported. */
-static void answer(struct replay_stub *stub, char letter, struct st_slice in)
+static void answer(struct replay_stub *stub, int letter, struct st_slice in)
 {
     uint64_t number;
     switch (letter) {
@@ -294,8 +294,8 @@ bool st_serve_history(struct st_history *history, struct st_gdb_server *server,
         .told_files = history->replay->program->files.count,
     };
     struct st_slice request;
-    for (char letter = 0; letter != 'D' && st_gdb_server_receive(server, &request);) {
-        letter = request.length ? request.text[0] : '\0';
+    for (int letter = 0; letter != 'D' && st_gdb_server_receive(server, &request);) {
+        letter = request.length ? (uint8_t)request.text[0] : 0;
         if (letter == 'k') {
             break;
         }
