@@ -285,3 +285,7 @@ def test_all_harts_are_searched_for_memory(tmp_path):
     for flags, hart, value in [([], 2, "0x2"), (["--hart", 0], 0, "0x1")]:
         found = writer(log, "--address", "80001000", *flags)
         assert (found["hart"], found["value"]) == (hart, value)
+
+    log.write_text(log.read_text().replace("core   0", "core   1"))
+    assert writer(log, "--address", "80001000")["hart"] == 2
+    symtrail("trace", "calls", "--values", log)

@@ -58,7 +58,7 @@ struct st_call_values *st_call_values_open(const struct st_replay_source *source
     struct st_call_values *values = st_xnew(struct st_call_values);
     values->source = *source;
     if (!st_replay_needs_file(source->path, "--values", err) ||
-        !open_hart(values, source->options.hart, err)) {
+        (!open_hart(values, source->options.hart, err) && err->code != ESRCH)) {
         free(values);
         return NULL;
     }

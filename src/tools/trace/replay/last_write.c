@@ -123,11 +123,13 @@ static bool search(const struct st_replay_source *source, struct st_replay_sourc
                    const struct st_write_question *question, struct found_write *found,
                    struct st_error *err)
 {
-    bool has_others;
-    if (!search_hart(source, question, found, &has_others, err)) {
+    bool has_others = true;
+    bool is_of_one = source->options.has_hart || question->reg >= 0;
+    if (!search_hart(source, question, found, &has_others, err) &&
+        (is_of_one || err->code != ESRCH)) {
         return false;
     }
-    if (!has_others || source->options.has_hart || question->reg >= 0) {
+    if (!has_others || is_of_one) {
         return true;
     }
 

@@ -82,7 +82,8 @@ static bool start(struct st_replayer *replay, struct st_error *err)
     const struct st_trace_facts *facts = replay->facts;
     if (!st_diff_input_peek(&replay->input, 0)) {
         return st_replay_check(replay, err) &&
-               st_fail(err, "%s: it has no instruction of that hart; see --hart", facts->name);
+               st_fail_as(err, ESRCH, "%s: it has no instruction of that hart; see --hart",
+                          facts->name);
     }
     if (facts->has_gaps) {
         return st_fail(err, "%s: it leaves instructions out, so values cannot be recomputed",

@@ -56,7 +56,7 @@ struct st_replayer {
     uint64_t heap_end; /* the latest argument of brk; UINT64_MAX if that is unknown */
 };
 
-/* The source's pointers outlive it. Errors name the trace. */
+/* The source's pointers outlive it. Errors name the trace; ESRCH says that it lacks the hart. */
 struct st_replayer *st_replay_open(const struct st_replay_source *source, struct st_error *err);
 void st_replay_close(struct st_replayer *replay);
 
