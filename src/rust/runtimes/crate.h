@@ -92,6 +92,9 @@ struct st_known_type {
     bool (*list_items)(struct st_member_paths *paths, struct st_rust_value value,
                        st_rust_values *out);
     bool has_sources; /* it is searched for those after all */
+
+    /* Whether the program can use up such a claim without giving it back. It is slow. */
+    bool (*may_be_forgotten)(struct st_rust_index *index);
 };
 
 /* What a function on a thread's stack says of that thread. */

@@ -1,5 +1,6 @@
 /* tokio 1.38 and later: its tasks, then sockets and timers, then tokio::sync. */
 #include "base/clock.h"
+#include "rust/linked.h"
 #include "rust/names.h"
 #include "rust/runtimes/crate.h"
 #include "rust/runtimes/task.h"
@@ -186,8 +187,10 @@ static bool read_poll_evented(struct st_wait_query *query)
 {
     struct st_rust_value shared = st_follow(query->paths, query->value, "registration.shared*");
     bool is_writing = st_would_wake(query, shared, "waiters.writer");
+    bool is_reading = st_would_wake(query, shared, "waiters.reader");
     query->wait.addr = shared.addr;
-    return (is_writing || st_would_wake(query, shared, "waiters.reader")) &&
+    query->wait.socket.also_reads = is_writing && is_reading;
+    return (is_writing || is_reading) &&
            describe_socket(query, st_follow(query->paths, query->value, "io?"), is_writing);
 }
 
@@ -215,7 +218,8 @@ static bool read_readiness(struct st_wait_query *query)
     }
     query->wait.status =
         st_follow_peek(paths, query->value, "is_ready") ? ST_WAIT_READY : ST_WAIT_WAITING;
-    return describe_socket(query, io, (interest & (READABLE | WRITABLE)) == WRITABLE);
+    query->wait.socket.also_reads = (interest & WRITABLE) && (interest & READABLE);
+    return describe_socket(query, io, interest & WRITABLE);
 }
 
 /* With the feature test-util, a runtime has a clock of its own, which can stand still. */
@@ -608,6 +612,15 @@ static struct st_wait_claim claim_permit(struct st_member_paths *paths, struct s
                                   amount};
 }
 
+static bool may_forget_permits(struct st_rust_index *index)
+{
+    const char *space = "tokio::sync::semaphore";
+    return !st_rust_method_is_unused(index, space, "SemaphorePermit", "forget") ||
+           !st_rust_method_is_unused(index, space, "OwnedSemaphorePermit", "forget") ||
+           !st_rust_method_is_unused(index, space, "Semaphore", "forget_permits") ||
+           st_rust_has_function(index, "core::mem", "forget<tokio::sync::semaphore::");
+}
+
 static const struct st_known_leaf leaves[] = {
     {"tokio::time::sleep::Sleep", read_sleep},
     {"tokio::runtime::io::scheduled_io::Readiness", read_readiness},
@@ -636,9 +649,10 @@ static const struct st_known_type types[] = {
      claim_sender},
     {"tokio::sync::watch", "Sender", ST_REACHES_END, .read_claim = claim_shared_sender},
     {"tokio::sync::broadcast", "Sender", ST_REACHES_END, .read_claim = claim_shared_sender},
-    {"tokio::sync::semaphore", "SemaphorePermit", ST_REACHES_GUARD, .read_claim = claim_permit},
-    {"tokio::sync::semaphore", "OwnedSemaphorePermit", ST_REACHES_GUARD,
-     .read_claim = claim_permit},
+    {"tokio::sync::semaphore", "SemaphorePermit", ST_REACHES_GUARD, .read_claim = claim_permit,
+     .may_be_forgotten = may_forget_permits},
+    {"tokio::sync::semaphore", "OwnedSemaphorePermit", ST_REACHES_GUARD, .read_claim = claim_permit,
+     .may_be_forgotten = may_forget_permits},
     {"tokio::sync::batch_semaphore", "Acquire", ST_REACHES_GUARD}, /* it may have been granted */
     {0},
 };

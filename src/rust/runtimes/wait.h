@@ -70,6 +70,7 @@ struct st_wait {
     union {
         struct {
             uint64_t fd;
+            bool also_reads; /* it waits to send, and `next` to receive on the same socket */
             const struct st_socket *peer; /* see procfs/sockets.h; only if the process lives */
         } socket;
         struct {

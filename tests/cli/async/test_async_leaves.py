@@ -64,6 +64,21 @@ def check_leaves(tree, expected):
     return found
 
 
+@pytest.mark.parametrize("build", SERVICE_BUILDS, ids="-".join)
+def test_a_socket_that_is_awaited_in_both_directions(build):
+    with running("stuck", "both_ways", build=build) as child:
+        roots = roots_by_name(snapshot("--pid", child.pid))
+        text = symtrail("async", "tree", "--pid", child.pid).stdout
+    (wait,) = waits_in(roots["relay"])
+    assert (wait["direction"], wait["or"]["direction"]) == ("send", "receive")
+    assert (wait["fd"], wait["peer"]) == (wait["or"]["fd"], wait["or"]["peer"])
+    assert f"waits to read or write TcpStream fd {wait['fd']}, peer {wait['peer']}" in text
+    assert ", or to read" not in text
+
+    halves = [(half["direction"], "or" in half) for half in waits_in(roots["duplex"])]
+    assert halves == [("receive", False), ("send", False)]
+
+
 def sockets_of(pid):
     """By descriptor: the local address, and the peer's if there is one."""
     lines = run(need("ss"), "-Hantup").stdout.splitlines()

@@ -7,7 +7,7 @@ import pytest
 
 from support.cores import GDB_FLAGS
 from support.futures import SERVICE_BUILDS, all_nodes, core_of, hung, snapshot, snapshot_when
-from support.rust import marked_lines, service_program
+from support.rust import PROFILES, cargo_program, marked_lines, service_program
 from support.tools import need, run
 
 pytestmark = pytest.mark.slow
@@ -83,6 +83,7 @@ CAUSES = {
 HEALTHY = [
     "handed_over",
     "refilled",
+    "token_bucket",
     "channel_timeout",
     "helped",
     "delegated",
@@ -116,6 +117,20 @@ def test_a_program_that_can_go_on_gets_no_finding(scene, build, tmp_path):
     with stuck(scene, build, tmp_path) as child:
         trees = snapshot("--pid", child.pid), snapshot("--core", core_of(child, tmp_path))
     assert [tree["findings"] for tree in trees] == [[], []]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_forgotten_permit_is_not_held(profile):
+    """In release, LTO leaves no trace of `forget`."""
+    need("cargo")
+    with hung(cargo_program("tree_bucket", profile)) as child:
+        tree = snapshot("--pid", child.pid)
+    (wait,) = (
+        node["waits_for"]
+        for node in all_nodes(tree["roots"])
+        if node.get("waits_for", {}).get("kind") == "semaphore"
+    )
+    assert (tree["findings"], wait["free"], wait.get("certain", False)) == ([], 0, False)
 
 
 def states(tree):

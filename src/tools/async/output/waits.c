@@ -92,7 +92,7 @@ static void put_socket(struct st_buffer *out, const struct st_wait *wait)
 {
     static const char *const verbs[] = {
         [ST_TO_RECEIVE] = "to read ", [ST_TO_SEND] = "to write ", [ST_TO_ACCEPT] = "to accept on "};
-    st_put(out, verbs[wait->direction]);
+    st_put(out, wait->socket.also_reads ? "to read or write " : verbs[wait->direction]);
     st_async_put_socket(out, wait);
 }
 
@@ -280,6 +280,9 @@ void st_async_put_waits(struct st_buffer *out, const struct st_async_row *row)
             st_put(out, wait->status == ST_WAIT_CLOSED ? ", which is closed"
                         : wait->kind == ST_WAIT_TIMER  ? ", which has fired"
                                                        : ", which is ready");
+        }
+        if (wait->kind == ST_WAIT_SOCKET && wait->socket.also_reads) {
+            wait = wait->next; /* one phrase has told of both */
         }
     }
 }

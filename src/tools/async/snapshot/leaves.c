@@ -188,6 +188,29 @@ static void add_demand(struct st_leaf_search *self, uint32_t node, struct st_wai
     st_vec_add(&snapshot->demands, demand);
 }
 
+/* A socket has a waker for each direction, but tokio's futures that read or write use only one. */
+static void narrow_socket(struct st_wait *wait, struct st_rust_type *future)
+{
+    bool only_reads = st_slice_starts(full_name(future), "tokio::io::util::read");
+    bool only_writes = st_slice_starts(full_name(future), "tokio::io::util::write");
+    wait->direction = only_reads ? ST_TO_RECEIVE : ST_TO_SEND;
+    wait->socket.also_reads = !only_reads && !only_writes;
+}
+
+static void add_reading(struct st_snapshot *snapshot, struct st_wait *writing)
+{
+    struct st_wait *reading =
+        st_must(st_arena_copy(&snapshot->tree->arena, writing, sizeof *reading));
+    reading->direction = ST_TO_RECEIVE;
+    reading->socket.also_reads = false;
+    writing->next = reading;
+}
+
+static bool is_two_way(const struct st_wait *wait)
+{
+    return wait->kind == ST_WAIT_SOCKET && wait->socket.also_reads;
+}
+
 /* A node's waits are in the order of their kinds, so a socket is the first. */
 static void keep(struct st_leaf_search *self, uint32_t node)
 {
@@ -195,6 +218,9 @@ static void keep(struct st_leaf_search *self, uint32_t node)
     struct st_wait_query *query = &self->query;
     if (query->wait.kind == ST_WAIT_TASK) {
         describe_task(self);
+    }
+    if (is_two_way(&query->wait)) {
+        narrow_socket(&query->wait, snapshot->nodes.items[node].value.type);
     }
     if (query->named) {
         query->wait.name = name_of(snapshot, query->named, query->flavor);
@@ -210,6 +236,9 @@ static void keep(struct st_leaf_search *self, uint32_t node)
     }
     wait->next = *link;
     *link = wait;
+    if (is_two_way(wait)) {
+        add_reading(snapshot, wait);
+    }
 
     bool is_open = wait->status == ST_WAIT_WAITING || query->demand.granted > 0;
     if (query->demand.key && is_open) {

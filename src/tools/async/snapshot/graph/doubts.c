@@ -244,6 +244,28 @@ static void suspect_trait_objects(struct doubt_search *self, struct st_rust_inde
     }
 }
 
+/* A permit that was forgotten looks held, while the wait is for whoever adds the next one. */
+static void suspect_forgotten(struct doubt_search *self)
+{
+    struct st_map answers = {0}; /* by type: the answer, plus one */
+    ST_VEC_EACH (doubted, &self->doubted) {
+        const struct st_resource *resource = &self->graph->resources.items[doubted->index];
+        const struct st_rust_type *claim = resource->claim;
+        if (!resource->is_open || !claim->known || !claim->known->may_be_forgotten) {
+            continue;
+        }
+        uint64_t answer = st_map_get(&answers, (uintptr_t)claim);
+        if (!answer) {
+            answer = claim->known->may_be_forgotten(claim->index) + 1ULL;
+            st_must(st_map_put(&answers, (uintptr_t)claim, answer));
+        }
+        if (answer > 1) {
+            add_unseen_holder(self, doubted->index, anyone);
+        }
+    }
+    st_map_free(&answers);
+}
+
 static void list_doubted(struct doubt_search *self, const st_u32s *resources)
 {
     ST_VEC_EACH (index, resources) {
@@ -273,6 +295,7 @@ void st_add_doubts(struct st_wait_graph *graph, const st_u32s *resources)
     const struct st_snapshot_input *input = graph->snapshot->input;
     struct doubt_search self = {graph, graph->snapshot};
     list_doubted(&self, resources);
+    suspect_forgotten(&self);
     ST_VEC_EACH (type, &graph->hidden) {
         suspect(&self, *type, anyone);
     }

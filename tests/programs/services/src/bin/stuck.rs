@@ -102,6 +102,21 @@ async fn refilled() {
     let _ = join!(greedy, async { (sleep(LONG).await, pool.add_permits(1)) });
 }
 
+/// The permit that it has forgotten stays among its locals.
+async fn spend(bucket: Arc<Semaphore>) {
+    let token = bucket.acquire().await.unwrap();
+    black_box(&token);
+    token.forget();
+    bucket.acquire().await.unwrap().forget();
+}
+
+async fn token_bucket() {
+    let bucket = Arc::new(Semaphore::new(1));
+    spawn(spend(bucket.clone()));
+    sleep(LONG).await;
+    bucket.add_permits(1);
+}
+
 // Cycles
 
 async fn left(mut inbox: mpsc::Receiver<u8>, peer: mpsc::Sender<u8>) {
@@ -428,6 +443,26 @@ async fn writer(mut stream: TcpStream) {
     }
 }
 
+async fn duplex(mut stream: TcpStream) {
+    let (mut input, mut output) = stream.split();
+    let flood = async { while output.write_all(&vec![0; 1 << 20]).await.is_ok() {} };
+    let _ = join!(input.read_u8(), flood);
+}
+
+/// One future reads and writes, as a connection of hyper's does.
+async fn relay(mut stream: TcpStream) {
+    let mut endless = tokio::io::join(tokio::io::repeat(0), tokio::io::sink());
+    let _ = tokio::io::copy_bidirectional(&mut stream, &mut endless).await;
+}
+
+async fn both_ways() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let addr = listener.local_addr().unwrap();
+    spawn(duplex(TcpStream::connect(addr).await.unwrap()));
+    spawn(relay(TcpStream::connect(addr).await.unwrap()));
+    pending::<()>().await;
+}
+
 async fn datagrams(socket: UdpSocket) {
     socket.recv(&mut [0]).await.unwrap();
 }
@@ -510,6 +545,8 @@ async fn play(scene: &str) {
         "slot_lock" => slot_lock().await,
         "buffered_permits" => buffered_permits().await,
         "refilled" => refilled().await,
+        "token_bucket" => token_bucket().await,
+        "both_ways" => both_ways().await,
         "channel_cycle" => channel_cycle(true).await,
         "channel_timeout" => channel_cycle(false).await,
         "abortable_cycle" => abortable_cycle().await,

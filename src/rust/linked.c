@@ -1,0 +1,84 @@
+#include "rust/linked.h"
+
+struct method_copies {
+    size_t discarded;
+    size_t kept; /* or inlined */
+};
+
+static bool is_discarded(struct st_rust_index *index, const struct st_die *function)
+{
+    if (!(function->abbrev->slots & ST_HAS(ST_SLOT_LOW_PC))) {
+        return false;
+    }
+    const st_address_ranges *ranges = st_rust_ranges(index, function);
+    uint32_t unused;
+    return ranges->count == 0 || ranges->items[0].start == 0 ||
+           !st_layout_find(&index->module->code.layout, ranges->items[0].start, &unused);
+}
+
+/* A method is declared in its type, and defined at the top of the same unit. */
+static void count_copies(struct st_rust_index *index, const struct st_die *declaration,
+                         struct method_copies *copies)
+{
+    struct st_die root;
+    if (!st_die_at(declaration->unit, declaration->unit->root_at, &root)) {
+        return;
+    }
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, &root);
+    while (st_next_child(&walk, DW_TAG_subprogram)) {
+        struct st_die named;
+        if (st_die_inherited(&walk.die, DW_AT_name, &named).form &&
+            st_rust_ref(&named) == st_rust_ref(declaration)) {
+            bool is_gone = is_discarded(index, &walk.die);
+            copies->discarded += is_gone;
+            copies->kept += !is_gone;
+        }
+    }
+}
+
+static bool find_method(const struct st_die *type, const char *method, struct st_die *out)
+{
+    struct st_die_walk walk;
+    st_die_walk_begin(&walk, type);
+    while (st_next_child(&walk, DW_TAG_subprogram)) {
+        if (st_slice_is(st_die_name(&walk.die), method)) {
+            *out = walk.die;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool st_rust_method_is_unused(struct st_rust_index *index, const char *space, const char *type,
+                              const char *method)
+{
+    uint64_t path = st_rust_path_of(st_slice_of(space));
+    struct method_copies copies = {0};
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        ST_VEC_EACH (listed, &index->units[i].types) {
+            struct st_die die;
+            struct st_die declaration;
+            if (listed->key == path && st_rust_die(index, listed->die, &die) &&
+                st_slice_is(st_die_name(&die), type) && find_method(&die, method, &declaration)) {
+                count_copies(index, &declaration, &copies);
+            }
+        }
+    }
+    return copies.discarded > 0 && copies.kept == 0;
+}
+
+bool st_rust_has_function(struct st_rust_index *index, const char *space, const char *start)
+{
+    uint64_t path = st_rust_path_of(st_slice_of(space));
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        ST_VEC_EACH (listed, &index->units[i].named_functions) {
+            struct st_die die;
+            if (listed->key == path && st_rust_die(index, listed->die, &die) &&
+                st_slice_starts(st_die_name(&die), start)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
