@@ -44,6 +44,7 @@ static const struct fuzz_target targets[] = {
     {"trace-file", fuzz_trace, ""},
     {"diff", fuzz_diff, ""},
     {"check", fuzz_check},
+    {"log-pattern", fuzz_log_pattern},
     {"blame", fuzz_blame},
     {"settings", fuzz_settings},
     {"name-lists", fuzz_name_lists},

@@ -88,6 +88,10 @@ def questions() -> Iterator[bytes]:
     yield from texts(ASKING, 256)()
 
 
+def logs_with_patterns() -> Iterator[bytes]:
+    return (b"{} 0x{pc} {} 0x{bits}) x{rd} {value}\n" + log for log in texts("trace-.*", KIB)())
+
+
 def pairs_of_logs() -> Iterator[bytes]:
     return (log * 2 for log in texts("trace-.*", 2 * KIB)())
 
@@ -242,6 +246,7 @@ SEEDS: dict[str, Seeds] = {
     "trace-file": trace_files,
     "diff": pairs_of_logs,
     "check": texts("trace-.*"),
+    "log-pattern": logs_with_patterns,
     "name-lists": name_lists,
     "rust": futures,
     "instructions": code,

@@ -55,6 +55,7 @@ void fuzz_names(const struct fuzz_input *input);
 void fuzz_trace(const struct fuzz_input *input);
 void fuzz_diff(const struct fuzz_input *input);
 void fuzz_check(const struct fuzz_input *input);
+void fuzz_log_pattern(const struct fuzz_input *input);
 void fuzz_blame(const struct fuzz_input *input);
 void fuzz_settings(const struct fuzz_input *input);
 void fuzz_name_lists(const struct fuzz_input *input);

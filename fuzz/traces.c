@@ -39,6 +39,18 @@ void fuzz_check(const struct fuzz_input *input)
     }
 }
 
+/* The first line is a pattern for all of them. */
+void fuzz_log_pattern(const struct fuzz_input *input)
+{
+    struct st_slice rest = input->bytes;
+    struct st_slice line = st_scan_until(&rest, '\n');
+    char pattern[256];
+    (void)snprintf(pattern, sizeof pattern, "--log-pattern=%.*s", (int)st_min(line.length, 200),
+                   line.text);
+    fuzz_command("trace", input->choice % 2 ? "show" : "profile", "--jobs=1", "--to=2000", pattern,
+                 input->path, NULL);
+}
+
 /* Two logs, the first half against the second. A trace file may be endless, so it stays out. */
 void fuzz_diff(const struct fuzz_input *input)
 {

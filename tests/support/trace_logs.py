@@ -146,7 +146,7 @@ def rocket(steps):
         rd, _, value = step.write or (0, "", 0)
         write = f"W[r{rd:2}={value:08x}][{int(rd > 0)}]"
         reads = "R[r 0=00000000] R[r 0=00000000]"
-        yield f"C0: {cycle:10} [1] pc=[{step.pc:08x}] {write} {reads} inst=[{step.bits:08x}] DASM(0)"
+        yield f"C0: {cycle:10} [1] pc=[{step.pc:08x}] {write} {reads} inst=[{step.bits:08x}]"
 
 
 def neorv32(steps):

@@ -43,7 +43,7 @@ def test_a_missing_write_is_a_bug_only_where_the_log_has_all(tmp_path):
     late = [*STEPS[:2], STEPS[2]._replace(write=()), *STEPS[3:]]
     assert diff(tmp_path, logs.rocket(late)).startswith("The logs are the same")
     assert symtrail("trace", "diff", tmp_path / "dut").stdout.startswith("The log agrees")
-    assert "differs in a1" in diff(tmp_path, logs.whisper(late[:2] + [late[2]._replace(access=())] + late[3:]), status=3)
+    assert "differs in a1" in diff(tmp_path, logs.cva6(late), status=3)
 
 
 def test_cva6_exceptions():
@@ -147,6 +147,12 @@ def test_a_pattern(tmp_path):
     ]
     report = diff(tmp_path, own_layout(STEPS), "--log-pattern", PATTERN)
     assert "16 instructions agree in pc, bits and registers" in report
+
+
+def test_a_loose_pattern_takes_no_console_output():
+    lines = ["80000000 00000013", "add done", "sum 12 34", "80000004 00000013"]
+    rows = read(lines, "--log-pattern", "{pc} {bits}", warning="skipped 2 unknown lines")
+    assert pcs(rows) == [0x80000000, 0x80000004]
 
 
 @pytest.mark.parametrize(

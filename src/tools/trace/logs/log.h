@@ -39,6 +39,7 @@ struct st_log {
     struct st_lines lines;
     bool has_several_harts;
     bool has_ended;
+    bool has_prefixes; /* an unknown line is tried again without its first words */
 
     /* A dialect sets this if the line does nothing but add events, and always will add these. */
     bool is_repeatable;
@@ -52,7 +53,6 @@ struct st_log {
     const struct st_log_dialect *dialect;
     struct st_batch_builder builder;
     struct st_buffer plain; /* a line without its colour codes */
-    bool has_prefixes;
     bool is_xlen_sure;
     bool has_instructions;
     uint32_t first_hart;

@@ -1,5 +1,7 @@
 #include "tools/trace/logs/pattern.h"
 
+#include <ctype.h>
+
 #include "arch/riscv/decode.h"
 #include "arch/riscv/registers.h"
 #include "io/plain.h"
@@ -154,12 +156,18 @@ static bool match_line(const struct line_pattern *pattern, struct st_slice line,
     for (size_t i = 0; i < pattern->count; i++) {
         const struct pattern_part *part = &pattern->parts[i];
         bool is_before_literal = i + 1 < pattern->count && part[1].field == LITERAL;
+        bool matches = true;
         st_scan_blanks(&line);
-        if (part->field == ANY_TEXT && !is_before_literal) {
+        if (part->field == LITERAL) {
+            matches = match_literal(&line, part->literal, may_skip);
+        } else if (part->field != ANY_TEXT) {
+            matches = match_field(&line, part->field, match) &&
+                      (is_before_literal || part->field == TIME || line.length == 0 ||
+                       !isalpha((unsigned char)line.text[0]));
+        } else if (!is_before_literal) {
             st_scan_word(&line);
-        } else if (part->field == LITERAL    ? !match_literal(&line, part->literal, may_skip)
-                   : part->field != ANY_TEXT ? !match_field(&line, part->field, match)
-                                             : false) {
+        }
+        if (!matches) {
             return i >= pattern->required;
         }
         match->fields |= 1U << part->field;
@@ -220,6 +228,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
     uint64_t entry;
     if (pattern->count == 0) {
         compile(log->options->pattern ?: USUAL_PATTERN, pattern, &ignored);
+        log->has_prefixes = false; /* they would let console output match */
         log->facts->has_unknown_bits = !(pattern->fields & 1U << BITS);
         log->facts->lacks_bits =
             log->facts->has_unknown_bits && !st_trace_program_entry(log->options->program, &entry);
