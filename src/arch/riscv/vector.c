@@ -357,12 +357,17 @@ static bool put_access_name(struct st_buffer *out, uint32_t bits, unsigned width
     if (kind == WHOLE_REGISTERS && bits & VM && (fields & (fields - 1)) == 0 &&
         st_rv_field(bits, 7, 5) % fields == 0 && (!is_store || width == 8)) {
         st_put_format(out, "v%c%ur", direction, fields);
-        st_put_format(out, is_store ? ".v" : "e%u.v", width);
+        if (!is_store) {
+            st_put_format(out, "e%u", width);
+        }
+        st_put(out, ".v");
     } else if (kind == MASK_BITS && bits & VM && fields == 1 && width == 8) {
         st_put_format(out, "v%cm.v", direction);
     } else if (kind == ELEMENTS || (kind == FAULT_ONLY_FIRST && !is_store)) {
         st_put_format(out, "v%c%s", direction, infixes[addressing]);
-        st_put_format(out, fields > 1 ? "seg%u" : "", fields);
+        if (fields > 1) {
+            st_put_format(out, "seg%u", fields);
+        }
         st_put_format(out, "e%s%u%s.v", addressing == UNORDERED || addressing == ORDERED ? "i" : "",
                       width, kind == ELEMENTS ? "" : "ff");
     } else {

@@ -34,6 +34,8 @@ static void count_batch(struct line_tally *tally, const struct st_batch *batch)
 {
     st_must(st_vec_extend(&tally->runs, batch->code->blocks.count));
     st_must(st_vec_extend(&tally->cycles, batch->code->steps.count));
+    assert(batch->block_count == 0 || (tally->runs.items && tally->cycles.items));
+
     const struct st_timing *timing = batch->timings;
     for (size_t i = 0; i < batch->block_count; i++) {
         const struct st_block *block = &batch->code->blocks.items[batch->blocks[i]];
