@@ -18,7 +18,7 @@ struct st_accesses {
     bool jumps_through; /* it goes on at the address that is stored at the first */
 };
 
-struct st_linux_abi {
+struct st_linux_abi { /* NOLINT(*.Padding): the fields are grouped by job */
     const struct st_arch *arch;
 
     /* System calls */
@@ -40,7 +40,7 @@ struct st_linux_abi {
     /* The thread pointer is in a word of NT_PRSTATUS's registers, or in a "LINUX" note. */
     uint8_t thread_pointer_slot;
     uint16_t thread_pointer_note;
-    int8_t thread_vector; /* the word, from the thread pointer, that points at the DTV */
+    int16_t thread_vector; /* the word, from the thread pointer, that points at the DTV */
 
     /* Minidumps */
     uint16_t minidump_machines[2];

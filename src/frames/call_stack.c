@@ -8,6 +8,7 @@ void st_call_stack_free(struct st_call_stack *stack)
 
 static size_t place_of(const struct st_call_stack *stack, size_t walked)
 {
+    assert(stack->most_kept > 0);
     return walked < stack->most_kept ? walked : stack->most_kept + walked % stack->most_kept;
 }
 

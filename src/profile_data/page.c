@@ -109,10 +109,12 @@ static void put_stacks(struct st_json *json, const struct st_profile *profile)
         st_json_number(json, NULL, stack->thread);
         st_json_number(json, NULL, stack->state);
         st_json_number(json, NULL, stack->count);
-        st_json_number(json, NULL, run.first ? (uint64_t)(run.end - run.first) : 0);
+        size_t sample_count = run.first ? (size_t)(run.end - run.first) : 0;
+        st_json_number(json, NULL, sample_count);
 
         uint64_t previous_us = 0;
-        for (const struct st_profile_sample *sample = run.first; sample != run.end; sample++) {
+        for (size_t i = 0; i < sample_count; i++) {
+            const struct st_profile_sample *sample = &run.first[i];
             st_json_number(json, NULL, sample->time_us - previous_us);
             st_json_number(json, NULL, sample->count);
             previous_us = sample->time_us;

@@ -83,7 +83,7 @@ struct st_known_leaf {
 };
 
 /* A type that is not looked into. Each function may be NULL. */
-struct st_known_type {
+struct st_known_type { /* NOLINT(*.Padding): in the order of a row */
     const char *space;
     const char *name;
     uint8_t reach; /* ST_REACHES_SOURCE with read_wait; _GUARD or _END with read_claim */

@@ -62,11 +62,11 @@ static bool listen_at_port(struct st_gdb_server *server, struct st_slice host, c
     if (st_slice_ends(host, "]") && st_scan_literal(&host, "[")) {
         host.length--;
     }
-    char *name = st_must(strndup(host.text, host.length));
+    char name[NI_MAXHOST];
+    snprintf(name, sizeof name, "%.*s", (int)host.length, host.text);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *places;
     int status = getaddrinfo(name, port, &hints, &places);
-    free(name);
     if (status != 0) {
         return st_fail(err, "cannot find the host: %s", gai_strerror(status));
     }

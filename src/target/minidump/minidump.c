@@ -332,8 +332,8 @@ static void move_to_front(struct st_core *core, size_t place)
 static bool read_exception(struct minidump_reader *self, struct st_error *err)
 {
     struct st_cursor in = self->streams[EXCEPTION];
-    if (!in.at && !in.failed) {
-        return true;
+    if (!in.at) {
+        return !in.failed || fail_in_stream(self, EXCEPTION, err);
     }
     struct st_cursor signal = field_at(in, EXCEPTION_SIGNAL);
     struct st_cursor address = field_at(in, EXCEPTION_ADDRESS);

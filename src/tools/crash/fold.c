@@ -50,6 +50,7 @@ static void assign(const struct st_crash *crash, struct st_thread_folds *folds, 
             place = folds->list.count;
             st_must(is_alone || st_dict_put(&known, ST_KEY(st_buffer_slice(&key)), place));
         }
+        assert(folds->list.items);
         folds->list.items[place - 1].count++;
         st_vec_add(places, (uint32_t)place - 1);
     }

@@ -39,8 +39,10 @@ static bool find_span(struct st_cli *cli, const struct trace_writer_args *args,
     st_trace_close(reader);
 
     const char *plus = strrchr(args->address, '+');
-    char *name =
-        st_cli_keep(cli, strndup(args->address, plus ? (size_t)(plus - args->address) : SIZE_MAX));
+    char *name = st_cli_keep(cli, strdup(args->address));
+    if (plus) {
+        name[plus - args->address] = '\0';
+    }
     const struct st_trace_symbol *symbol = st_trace_symbol_named(args->input.walk.program, name);
     uint64_t offset = 0;
     span->address = symbol ? symbol->start : 0;

@@ -42,6 +42,7 @@ void st_guest_free(struct st_guest *guest)
 
 static struct st_guest_space *known_space(struct st_guest *guest, const struct st_view *view)
 {
+    assert(guest);
     return view->is_user ? st_map_get_pointer(&guest->by_root, view->tables.root) : &guest->kernel;
 }
 

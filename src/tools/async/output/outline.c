@@ -158,6 +158,7 @@ static bool add_entries(struct outline_builder *self, struct root_outline *root)
     bool is_taken = !request->filter;
     for (size_t at = root->first; at < root->end; at++) {
         const struct st_async_node *node = &self->nodes[at];
+        assert(node->depth == 0 || self->levels.items);
         struct outline_level level =
             node->depth > 0 ? self->levels.items[node->depth - 1] : (struct outline_level){0};
         enum st_async_look look = look_of(self, root, at, level);

@@ -21,8 +21,8 @@ static void put_cell(struct summary_printer *printer)
 {
     struct st_slice text = st_buffer_slice(&printer->cell);
     size_t width = 0;
-    ST_VEC_EACH (byte, &printer->cell.bytes) {
-        width += (*byte & 0xc0) != 0x80; /* not the rest of a character */
+    for (size_t i = 0; i < text.length; i++) {
+        width += (text.text[i] & 0xc0) != 0x80; /* not the rest of a character */
     }
     st_put_repeated(printer->out, ' ', COLUMN_WIDTH - st_min(width, COLUMN_WIDTH - 1));
     st_put_bytes(printer->out, text.text, text.length);
