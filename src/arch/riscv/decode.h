@@ -13,7 +13,10 @@ enum {
     ST_RV_SP,
     ST_RV_T0 = 5,
     ST_RV_S0 = 8,
-    ST_RV_A0 = 10,
+    ST_RV_S1,
+    ST_RV_A0,
+    ST_RV_S2 = 18,
+    ST_RV_S11 = 27,
     ST_RV_FIRST_FLOAT = 32, /* f0 to f31 follow x0 to x31 */
     ST_RV_REGISTERS = 64,
 };
@@ -78,6 +81,13 @@ ST_INLINE uint64_t st_rv_target(const struct st_rv_instruction *instruction, uin
 ST_INLINE bool st_rv_is_link(unsigned reg)
 {
     return reg == ST_RV_RA || reg == ST_RV_T0;
+}
+
+/* Whether a function that changes this register restores it: ra, and s0 to s11. */
+ST_INLINE bool st_rv_is_saved(unsigned reg)
+{
+    return reg == ST_RV_RA || reg == ST_RV_S0 || reg == ST_RV_S1 ||
+           (reg >= ST_RV_S2 && reg <= ST_RV_S11);
 }
 
 /* A quick test: true for all that is not ST_RV_NEXT, for CSR instructions, and for little else. */

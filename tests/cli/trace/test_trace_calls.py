@@ -102,6 +102,13 @@ def test_an_interrupt_just_after_jal_and_another_just_after_mret(tmp_path):
     assert story.told() == "call f 1, trap vector 2, resume f 1, trap vector 2, resume f 1"
 
 
+@pytest.mark.parametrize("back", ["main+4", "main+8"])
+def test_code_after_a_fault_is_no_handler_though_it_asks_and_ends_in_mret(tmp_path, back):
+    story = Story(tmp_path, "main vector user").run(NOP).run(NOP, "vector").run(MRET, back)
+    story.run(READ_MCAUSE).run(MRET, "user")
+    assert story.told() == "trap vector 1, resume main 0, return main 0!, resume user 0"
+
+
 @pytest.mark.parametrize("way", ["la", "restores"])
 def test_the_way_back_to_user_mode_is_no_trap(tmp_path, way):
     story = Story(tmp_path, "main leave restore user").jal("leave")

@@ -99,6 +99,11 @@ def test_whisper_joins_lines_and_an_interrupted_instruction_does_not_run():
     assert traps(rows) == [(True, None, 0x80000004)]
 
 
+def test_whisper_has_only_half_of_a_double_that_rv32_stores():
+    (row,) = read(["#1 0  M 80000000 00b43827 m 80001010   00000000  fsd f11, 16(x8)"])
+    assert row["mem"] == [{"op": "store", "address": "0x80001010", "size": 8}]
+
+
 def test_compressed_instructions_that_are_logged_expanded():
     expanded = STEPS[3]._replace(bits=0xFFF58593, text="c.addi x11, x11, -1")
     for writer in (logs.neorv32, logs.xiangshan):

@@ -289,3 +289,53 @@ def test_all_harts_are_searched_for_memory(tmp_path):
     log.write_text(log.read_text().replace("core   0", "core   1"))
     assert writer(log, "--address", "80001000")["hart"] == 2
     symtrail("trace", "calls", "--values", log)
+
+
+def without_values(log, *lines):
+    """Writes Spike's -l log. A line is the hart, the pc and the instruction."""
+    log.write_text(
+        "".join(f"core   {hart}: 0x{pc:08x} (0x{encode(text):08x}) x\n" for hart, pc, text in lines)
+    )
+    return log
+
+
+@pytest.mark.parametrize(
+    ("load", "value"), [("lw s1, 0(sp)", "0x7"), ("lw s1, 0(a1)", None), ("lw a0, 0(sp)", None)]
+)
+def test_among_several_harts_only_a_saved_register_is_trusted(tmp_path, load, value):
+    lines = ["auipc sp, 1", "mv a1, sp", "li s1, 7", "sw s1, 0(sp)", "li s1, 8", load, "nop"]
+    first = [(0, 0x80000000, "nop"), (1, 0x80000000, "nop")]
+    rest = [(0, 0x80000004 + 4 * at, line) for at, line in enumerate(lines)]
+    log = without_values(tmp_path / "log", *first, *rest)
+    found = writer(log, "--xlen", 32, "--register", load[3:5])
+    assert (found["index"], found.get("value")) == (7, value)
+
+
+def build_at(folder, name, address, text):
+    (folder / f"{name}.S").write_text(f".globl _start\n_start:\n{text}\n")
+    flags = ["-march=rv32g", "-mabi=ilp32", "-nostdlib", f"-Wl,-Ttext={address:#x}"]
+    run(need("riscv64-unknown-elf-gcc"), *flags, folder / f"{name}.S", "-o", folder / name)
+    return f"--elf={folder / name}"
+
+
+def test_a_program_at_the_boot_rom_s_address_does_not_give_its_data(tmp_path):
+    user = build_at(tmp_path, "user", 0, ".fill 2048, 4, 0x13")
+    rom = ["auipc t0, 0", "lw t0, 24(t0)", "jr t0"]
+    lines = [(0, 0x1000 + 4 * at, line) for at, line in enumerate(rom)]
+    log = without_values(tmp_path / "log", *lines, (0, 0x80000000, "nop"))
+    found = writer(log, user, "--register", "t0")
+    assert (found["index"], found.get("value")) == (1, None)
+
+
+def test_the_page_below_a_trampoline_is_not_the_one_below_its_original(tmp_path):
+    trampoline = [*(f"li a0, {n}" for n in range(16)), "auipc t0, 0", "lw t0, -256(t0)", "nop"]
+    start = ["fence.i", "lui t0, 0x40000", "jr t0"]
+    text = "\n".join([*start, ".balign 4096", *trampoline])
+    kernel = build_at(tmp_path, "kernel", 0x80000000, text)
+    log = without_values(
+        tmp_path / "log",
+        *((0, 0x80000000 + 4 * at, line) for at, line in enumerate(start)),
+        *((0, 0x40000000 + 4 * at, line) for at, line in enumerate(trampoline)),
+    )
+    found = writer(log, kernel, "--register", "t0")
+    assert (found["function"], found["index"], found.get("value")) == ("_start", 20, None)

@@ -18,8 +18,8 @@ static bool run(struct st_cli *cli)
     }
     if (counts.unsure) {
         st_warn(input.walk.warner,
-                "%s: %" PRIu64 " instructions are left out, since several files have that code",
-                st_trace_facts(input.walk.reader)->name, counts.unsure);
+                "%s: left out %" PRIu64 " instruction%s, since several files have that code",
+                st_trace_facts(input.walk.reader)->name, counts.unsure, st_plural(counts.unsure));
     }
     return st_cli_finish(cli);
 }

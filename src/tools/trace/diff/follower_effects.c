@@ -67,10 +67,22 @@ static uint64_t physical_address(const struct st_iss *iss)
                                              : st_iss_physical(&iss->access, 0);
 }
 
+/*
+ * Harts race, and a log's order of them is not exact. But none writes where another has saved a
+ * register, and without those a log that has no values would lose all at each return.
+ */
+static bool may_be_shared(const struct st_follower *follower)
+{
+    const struct st_iss *iss = follower->iss;
+    const struct st_iss_op *op = iss->op;
+    return follower->facts->unread_fields & ST_FIELD_OTHER_HARTS &&
+           (iss->guide.told & ST_TOLD_RESULT || op->rs1 != ST_RV_SP ||
+            op->access_size != iss->isa.xlen / 8 || !st_rv_is_saved(op->rd));
+}
+
 static bool is_device(const struct st_follower *follower, const struct st_diff_step *step)
 {
-    return (step->access_count && step->accesses->is_device) ||
-           follower->facts->unread_fields & ST_FIELD_OTHER_HARTS ||
+    return (step->access_count && step->accesses->is_device) || may_be_shared(follower) ||
            st_memory_map_is_device(&follower->map, follower->iss->access.address) ||
            st_memory_map_is_device(&follower->map, physical_address(follower->iss));
 }

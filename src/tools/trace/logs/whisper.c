@@ -68,9 +68,11 @@ static void read_change(struct st_log *log, const struct whisper_row *row, struc
     if (row->resource == 'v' || digits == 0) {
         log->facts->unread_fields |= ST_FIELD_VECTORS;
     } else if (row->resource == 'm') {
-        st_log_access(
-            log, &(struct st_access){
-                     .address = row->address, .value = value, .op = ST_STORE, .has_value = true});
+        bool is_whole = digits >= 2U * op.access_size; /* RV32 has only half of a double */
+        st_log_access(log, &(struct st_access){.address = row->address,
+                                               .value = value,
+                                               .op = ST_STORE,
+                                               .has_value = is_whole});
     } else if (row->resource == 'c') {
         if (op.has_csr && op.csr == row->address) {
             st_log_write(log, ST_FIRST_CSR + op.csr, value);

@@ -119,6 +119,11 @@ void st_image_load(const struct st_trace_program *program, uint64_t entry, struc
 static const struct st_elf_section *constant_section(const struct st_trace_file *file,
                                                      uint64_t address, size_t size)
 {
+    /* Of a file that is added again for its trampoline, only that page is at the new address. */
+    if (file->symbols.is_one_page && !st_fits(address - file->symbols.page, size, ST_TRACE_PAGE)) {
+        return NULL;
+    }
+
     for (size_t i = 0; i < file->elf->section_count; i++) {
         const struct st_elf_section *section = &file->elf->sections[i];
         if ((section->flags & (SHF_ALLOC | SHF_WRITE)) == SHF_ALLOC &&

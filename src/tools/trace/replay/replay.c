@@ -214,7 +214,10 @@ static ST_NOINLINE void load_constant(struct st_replayer *replay)
     struct st_iss *iss = replay->iss;
     const struct st_iss_op *op = iss->op;
     uint8_t bytes[sizeof(uint64_t)] = {0};
-    if (iss->events & ST_DID_STORE || !replay->loaded.size ||
+
+    /* The boot ROM has data of its own, where a user program may later have its constants. */
+    bool is_in_rom = !replay->has_image && replay->next->pc - ST_RV_BOOT_ROM < ST_RV_BOOT_ROM_SIZE;
+    if (is_in_rom || iss->events & ST_DID_STORE || !replay->loaded.size ||
         !st_image_read_constant(replay->program, iss, iss->access.address, bytes,
                                 op->access_size)) {
         return;

@@ -146,7 +146,7 @@ static void land(struct st_calls *calls, struct st_hart_state *hart, struct st_o
     }
 }
 
-/* Whether it is just past the ecall that the innermost trap came from. */
+/* Whether it is at or just past the instruction that the innermost trap came from. */
 static bool follows_trap(const struct st_calls *calls, const struct st_context *context,
                          const struct st_call_place *to)
 {
@@ -154,8 +154,11 @@ static bool follows_trap(const struct st_calls *calls, const struct st_context *
     while (!frame->is_trap) {
         frame--;
     }
-    return frame->exit != ST_CALLS_NONE && calls->exits.items[frame->exit].kind == ST_EXIT_ECALL &&
-           calls->exits.items[frame->exit].next_pc == to->pc;
+    if (frame->exit == ST_CALLS_NONE) {
+        return false;
+    }
+    const struct st_block_exit *exit = &calls->exits.items[frame->exit];
+    return to->pc == exit->last_pc || to->pc == exit->next_pc;
 }
 
 static void end_trap(struct st_calls *calls, struct st_hart_state *hart, struct st_call_place *to,
