@@ -28,6 +28,9 @@ static bool put_push_or_pop(struct st_buffer *out, uint32_t bits, unsigned xlen)
 
 bool st_rv_disassemble_zcm(struct st_buffer *out, uint32_t bits, unsigned xlen)
 {
+    if ((bits & 0xe003) != 0xa002) {
+        return false;
+    }
     if ((bits & 0xfc03) == 0xa002) {
         unsigned index = st_rv_field(bits, 2, 8);
         st_put_format(out, "%-7s %u", index < FIRST_TABLE_CALL ? "cm.jt" : "cm.jalt", index);
@@ -38,5 +41,8 @@ bool st_rv_disassemble_zcm(struct st_buffer *out, uint32_t bits, unsigned xlen)
                       st_rv_field(bits, 7, 3), st_rv_field(bits, 2, 3));
         return true;
     }
-    return (bits & 0xf903) == 0xb802 && put_push_or_pop(out, bits, xlen);
+    if ((bits & 0xf903) != 0xb802 || !put_push_or_pop(out, bits, xlen)) {
+        st_put_format(out, "%-7s 0x%04x", ".insn", (uint16_t)bits); /* it is reserved */
+    }
+    return true;
 }

@@ -78,7 +78,7 @@ def test_zcmp_moves_whole_registers():
 def test_zcmp_is_named_for_a_program_that_is_built_for_it(tmp_path, xlen):
     lines = ["cm.push {ra}, -16", "cm.pop {ra, s0}, 32", "cm.popret {ra, s0-s11}, 112"]
     lines += ["cm.popretz {ra, s0-s4}, 80", "cm.mvsa01 s1, s7", "cm.mva01s s2, s0"]
-    lines += ["cm.jt 3", "cm.jalt 200"]
+    lines += ["cm.jt 3", "cm.jalt 200", ".insn 0xa402", ".insn 0xb802"]  # two are reserved
     flags = [f"-triple=riscv{xlen}", "-mattr=+zcmp,+zcmt", "-riscv-add-build-attributes"]
     run(llvm("mc"), *flags, "-filetype=obj", "-o", tmp_path / "a.o", input="nop")
     log = spike(assemble(lines, xlen, "+zcmp,+zcmt"), "", xlen // 4)
