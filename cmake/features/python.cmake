@@ -11,7 +11,7 @@ if(NOT Python_Development.Module_FOUND)
 endif()
 
 add_library(symtrail_python MODULE ${only_linted}
-  python/native/module.c python/native/records.c src/print/normalized.c)
+  python/native/columns.c python/native/module.c python/native/records.c src/print/normalized.c)
 target_link_libraries(symtrail_python PRIVATE symtrail_flags symtrail_static Python::Module)
 target_compile_definitions(symtrail_python PRIVATE PY_SSIZE_T_CLEAN Py_LIMITED_API=0x030a0000)
 target_link_options(symtrail_python PRIVATE LINKER:--exclude-libs,ALL)

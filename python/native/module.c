@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "base/buffer.h"
+#include "columns.h"
 
 #define SYMBOLIZER "symtrail symbolizer"
 #define SOURCE "symtrail source"
@@ -229,6 +230,33 @@ static PyObject *lookup(PyObject *Py_UNUSED(module), PyObject *arguments)
                    are_offsets ? SYMTRAIL_FILE_OFFSETS : 0);
 }
 
+static PyObject *lookup_columns(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct handle handle;
+    const uint64_t *addresses;
+    Py_ssize_t size;
+    int are_offsets;
+    if (!PyArg_ParseTuple(arguments, "O&y#p", as_handle, &handle, &addresses, &size,
+                          &are_offsets)) {
+        return NULL;
+    }
+    struct st_lookup_batch batch =
+        st_batch_of_addresses(handle.source, addresses, (size_t)size / sizeof *addresses,
+                              are_offsets ? SYMTRAIL_FILE_OFFSETS : 0);
+    if (batch.flags & ~handle.source->ops->flags) {
+        return st_python_fail(EINVAL, strerror(EINVAL));
+    }
+
+    struct st_python_columns *columns;
+    int status;
+    handle.owner->calls++;
+    UNLOCKED(handle.owner, status = st_python_columns_fill(&batch, &columns));
+    PyObject *parts = check_status(handle.owner, status) ? st_python_columns_take(columns) : NULL;
+    handle.owner->calls--;
+    st_python_columns_free(columns);
+    return parts;
+}
+
 static PyObject *normalize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle handle;
@@ -328,6 +356,7 @@ PyMODINIT_FUNC PyInit__native(void)
         {"take_warnings", take_warnings, METH_O},
         {"open_source", open_source, METH_VARARGS},
         {"lookup", lookup, METH_VARARGS},
+        {"lookup_columns", lookup_columns, METH_VARARGS},
         {"normalize", normalize, METH_VARARGS},
         {"resolve", resolve, METH_VARARGS},
         {"find_symbol", find_symbol, METH_VARARGS},

@@ -12,9 +12,10 @@ from array import array
 from collections.abc import Iterable
 
 from symtrail import _native
+from symtrail._columns import Columns
 from symtrail._native import Frame, Normalized, Result
 
-__all__ = ["DebugDataWarning", "Frame", "Normalized", "Result", "Source", "Symbolizer"]
+__all__ = ["Columns", "DebugDataWarning", "Frame", "Normalized", "Result", "Source", "Symbolizer"]
 
 _Path = str | os.PathLike[str]
 
@@ -39,6 +40,12 @@ def _folders(paths: _Path | Iterable[_Path]) -> tuple[bytes, ...]:
 
 
 def _packed(addresses: Iterable[int]) -> bytes:
+    try:
+        view = memoryview(addresses)  # type: ignore[arg-type]
+    except TypeError:
+        return array("Q", addresses).tobytes()
+    if view.format in ("Q", "L", "q", "l") and view.itemsize == 8 and view.ndim == 1:
+        return view.tobytes()
     return array("Q", addresses).tobytes()
 
 
@@ -65,6 +72,13 @@ class Source:
         results = _native.lookup(self._open_handle(), _packed(addresses), file_offsets)
         _warn(self._symbolizer)
         return results
+
+    def lookup_columns(self, addresses: Iterable[int], *, file_offsets: bool = False) -> Columns:
+        """The same results as arrays, which takes a fraction of the time and the memory."""
+        packed = _packed(addresses)
+        parts = _native.lookup_columns(self._open_handle(), packed, file_offsets)
+        _warn(self._symbolizer)
+        return Columns(packed, *parts)
 
     def normalize(self, addresses: Iterable[int]) -> list[Normalized]:
         """A process's addresses in a form for Symbolizer.resolve. It reads no debug data."""

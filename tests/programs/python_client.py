@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import warnings
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 
 import symtrail
@@ -29,6 +30,11 @@ with symbolizer.open_file(program) as file:
         assert all(other == results for other in pool.map(file.lookup, [addresses] * 8))
     assert symbolizer.trim(0) == 0
     assert file.lookup(iter(addresses)) == results == pickle.loads(pickle.dumps(results))
+    columns = file.lookup_columns(array("Q", addresses))
+    assert [*columns] == results == [*pickle.loads(pickle.dumps(columns))]
+    assert (columns[-1], columns[1:3]) == (results[-1], results[1:3]) and any(columns.caller)
+    assert [columns.strings[at] for at in columns.symbol] == [each.symbol for each in results]
+    assert len(file.lookup_columns([])) == 0
     assert file.lookup([]) == [] and file.find_symbol("no such name") is None
     assert file.lookup([file.find_symbol("main")[0]])[0].symbol == "main"
     raises(OverflowError, file.lookup, [-1])
@@ -39,6 +45,7 @@ assert "/no/file" in raises(FileNotFoundError, symbolizer.open_file, "/no/file")
 with symbolizer.open_process() as process:
     own = [ctypes.cast(ctypes.CDLL(None).getloadavg, ctypes.c_void_p).value, 16]
     direct, records = process.lookup(own), process.normalize(own)
+    assert [*process.lookup_columns(own)] == direct
 assert (direct[0].symbol, direct[1].reason, direct[1].frames) == ("getloadavg", "unmapped", ())
 assert symtrail.Symbolizer().resolve(pickle.loads(pickle.dumps(records))) == direct
 by_id = symbolizer.open_build_id(records[0].build_id, records[0].module)
