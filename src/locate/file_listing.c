@@ -3,11 +3,13 @@
 #include <dirent.h>
 
 #include "base/dict.h"
+#include "base/parallel.h"
 #include "base/path.h"
 #include "base/scan.h"
 #include "locate/file_summary.h"
 
 #define NAME_ROOM (NAME_MAX + ST_SLACK)
+#define FILES_PER_SHARE 256
 
 /* From a hash to the files that have it. Files are known by their index plus one. */
 struct file_chains {
@@ -191,28 +193,59 @@ static uint64_t key_of_id(const struct st_build_id *id)
     return st_hash((struct st_slice){(const char *)id->bytes, id->size}) | 1;
 }
 
-/* The key is 0 for a file that has no build id. False when memory is out. */
-static bool read_id_key(const char *path, uint64_t *key)
+struct id_survey {
+    const st_path_list *files;
+    uint64_t *keys; /* 0 for a file that has no build id */
+    atomic_size_t taken;
+    atomic_bool out_of_memory;
+};
+
+static void read_id_keys(void *context)
 {
-    struct st_error err;
-    struct st_file_summary summary;
-    ST_AUTO_CLOSE_FILE struct st_file *file = st_file_peek(path, &err);
-    bool is_known = file && st_summarize_file(file, &summary, &err);
-    *key = is_known && summary.id.size ? key_of_id(&summary.id) : 0;
-    return is_known || err.code != ENOMEM;
+    struct id_survey *survey = context;
+    size_t count = survey->files->count;
+    for (size_t first; (first = atomic_fetch_add(&survey->taken, FILES_PER_SHARE)) < count;) {
+        for (size_t i = first; i < st_min(first + FILES_PER_SHARE, count); i++) {
+            struct st_build_id id;
+            if (!st_peek_build_id(survey->files->items[i], &id)) {
+                survey->out_of_memory = true;
+            }
+            survey->keys[i] = id.size ? key_of_id(&id) : 0;
+        }
+    }
+}
+
+static bool find_keys(struct st_file_listing *listing, bool are_ids, st_u64s *keys)
+{
+    size_t count = listing->files.count;
+    if (!st_vec_resize(keys, count)) {
+        return false;
+    }
+    if (!are_ids) {
+        for (size_t i = 0; i < count; i++) {
+            keys->items[i] = key_of_name(st_slice_of(listing->files.items[i]));
+        }
+        return true;
+    }
+
+    struct id_survey survey = {&listing->files, keys->items};
+    uint64_t jobs = st_min(listing->options.jobs, 1 + count / FILES_PER_SHARE);
+    st_run_parallel((unsigned)jobs, read_id_keys, &survey);
+    return !survey.out_of_memory || st_note_memory_failure();
 }
 
 static bool make_chains(struct st_file_listing *listing, struct file_chains *chains)
 {
     size_t count = listing->files.count;
-    bool ok = st_map_reset(&chains->first, count) && st_vec_resize(&chains->next, count);
+    st_u64s keys = {0};
+    bool ok = find_keys(listing, chains == &listing->by_id, &keys) &&
+              st_map_reset(&chains->first, count) && st_vec_resize(&chains->next, count);
     for (size_t number = count; ok && number > 0; number--) {
-        const char *path = listing->files.items[number - 1];
-        uint64_t key = key_of_name(st_slice_of(path));
-        ok = chains == &listing->by_name || read_id_key(path, &key);
+        uint64_t key = keys.items[number - 1];
         chains->next.items[number - 1] = (uint32_t)st_map_get(&chains->first, key);
-        ok = ok && (!key || st_map_put(&chains->first, key, number));
+        ok = !key || st_map_put(&chains->first, key, number);
     }
+    st_vec_free(&keys);
     chains->is_made = ok;
     return ok;
 }

@@ -19,6 +19,7 @@ struct st_file_listing_options {
     const st_paths *folders;        /* these two must outlive the listing */
     const struct st_warner *warner; /* of what cannot be listed */
     bool follows_links;             /* to folders, below those given */
+    unsigned jobs;                  /* the most threads that may read build ids */
 };
 
 /* NULL when memory is out. */

@@ -3,9 +3,12 @@
 #include "formats/breakpad/breakpad.h"
 #include "formats/dwarf/dwarf.h"
 #include "formats/elf/links.h"
+#include "formats/elf/notes.h"
 #include "formats/elf/sections.h"
 #include "formats/gsym/gsym.h"
 #include "formats/index/reader.h"
+
+#define USUAL_NOTES_END 2048
 
 static bool index_build_id(const struct st_file *file, struct st_build_id *id)
 {
@@ -71,4 +74,30 @@ bool st_summarize_file(const struct st_file *file, struct st_file_summary *summa
         return st_symbol_file_build_id(file, &summary->id);
     }
     return ok;
+}
+
+bool st_peek_build_id(const char *path, struct st_build_id *id)
+{
+    struct st_error err;
+    uint8_t head[USUAL_NOTES_END + ST_SLACK];
+    ST_AUTO_CLOSE_FILE struct st_file *file = st_file_peek(path, &err);
+    size_t size = file ? st_min(file->size, USUAL_NOTES_END) : 0;
+    *id = (struct st_build_id){0};
+    if (!file || !st_file_read(file, 0, head, size, &err)) {
+        return err.code != ENOMEM;
+    }
+    if (!st_elf_has_magic(head, size)) {
+        st_symbol_file_build_id(file, id);
+        return true;
+    }
+    if (st_elf_head_build_id(head, size, id)) {
+        return true;
+    }
+
+    struct st_file_summary summary;
+    if (!st_summarize_file(file, &summary, &err)) {
+        return err.code != ENOMEM;
+    }
+    *id = summary.id;
+    return true;
 }

@@ -22,5 +22,8 @@ struct st_file_summary {
 bool st_summarize_file(const struct st_file *file, struct st_file_summary *summary,
                        struct st_error *err);
 
+/* The id that a summary would have, from one read for most files. False when memory is out. */
+bool st_peek_build_id(const char *path, struct st_build_id *id);
+
 /* Whether the file is an index, GSYM or Breakpad file with a build id. */
 bool st_symbol_file_build_id(const struct st_file *file, struct st_build_id *id);

@@ -38,8 +38,10 @@ bool st_settings_set_places(struct st_settings *settings, const char *const *deb
     bool has_sysroot = sysroot && sysroot[strspn(sysroot, "/")];
     bool has_symbol_paths = symbol_paths && *symbol_paths;
     settings->sysroot = has_sysroot ? copy_folder(sysroot) : NULL;
-    struct st_file_listing_options listing = {
-        .folders = &settings->symbol_paths, .warner = &settings->warner, .follows_links = true};
+    struct st_file_listing_options listing = {.folders = &settings->symbol_paths,
+                                              .warner = &settings->warner,
+                                              .follows_links = true,
+                                              .jobs = settings->jobs};
     settings->symbol_files = has_symbol_paths ? st_file_listing_new(listing) : NULL;
     return (!has_sysroot || settings->sysroot) && (!has_symbol_paths || settings->symbol_files) &&
            st_paths_add(&settings->debug_dirs, debug_dirs) &&

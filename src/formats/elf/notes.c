@@ -68,6 +68,31 @@ void st_elf_find_build_id(const struct st_elf *elf, struct st_build_id *id)
     }
 }
 
+bool st_elf_head_build_id(const uint8_t *head, size_t size, struct st_build_id *id)
+{
+    struct st_elf elf = {0};
+    struct st_elf_tables tables;
+    struct st_error ignored;
+    if (!st_elf_has_magic(head, size) || !st_elf_read_header(&elf, &tables, head, size, &ignored) ||
+        elf.type == ET_CORE) {
+        return false;
+    }
+
+    struct st_cursor headers = st_cursor_over(head, size, elf.big_endian);
+    st_skip(&headers, tables.segments.offset);
+    for (size_t i = 0; i < tables.segments.count && !headers.failed; i++) {
+        struct st_elf_segment notes;
+        st_elf_read_segment(&elf, &headers, &notes);
+        size_t start = st_min(notes.file_offset, size);
+        struct st_cursor in =
+            st_cursor_over(head + start, st_min(notes.file_size, size - start), elf.big_endian);
+        if (notes.type == PT_NOTE && st_notes_find_build_id(in, notes.alignment, id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool st_build_id_set(struct st_build_id *id, const void *bytes, size_t size)
 {
     if (size == 0 || size > ST_MAX_BUILD_ID) {

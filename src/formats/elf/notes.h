@@ -20,6 +20,9 @@ bool st_notes_find_build_id(struct st_cursor notes, uint64_t alignment, struct s
 /* Looks through the file's notes. Leaves *id as it is if there is none. */
 void st_elf_find_build_id(const struct st_elf *elf, struct st_build_id *id);
 
+/* Looks through those notes of an ELF file's segments that lie in its first bytes. */
+bool st_elf_head_build_id(const uint8_t *head, size_t size, struct st_build_id *id);
+
 /* False if the size is 0 or above ST_MAX_BUILD_ID. */
 bool st_build_id_set(struct st_build_id *id, const void *bytes, size_t size);
 

@@ -91,14 +91,8 @@ bool st_core_mapped_segment(const struct st_core *core, uint64_t base, size_t in
 void st_core_mapped_build_id(const struct st_core *core, uint64_t base, struct st_build_id *id)
 {
     uint8_t bytes[HEADER_PAGE + ST_SLACK];
-    struct st_elf_segment notes;
-    for (size_t i = 0; st_core_mapped_segment(core, base, i, &notes); i++) {
-        size_t size = st_min(notes.file_size, HEADER_PAGE - st_min(notes.file_offset, HEADER_PAGE));
-        if (notes.type == PT_NOTE &&
-            st_core_read(core, base + notes.file_offset, bytes, size) == ST_MEMORY_READ &&
-            st_notes_find_build_id(st_cursor_over(bytes, size, false), notes.alignment, id)) {
-            return;
-        }
+    if (st_core_read(core, base, bytes, HEADER_PAGE) == ST_MEMORY_READ) {
+        st_elf_head_build_id(bytes, HEADER_PAGE, id);
     }
 }
 

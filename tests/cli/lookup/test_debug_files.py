@@ -149,6 +149,15 @@ def test_any_file_may_be_compressed(made, tmp_path, suffix, tool):
     assert f"warning: {debug}: " in done.stderr
 
 
+@pytest.mark.threaded
+def test_symbol_path_with_more_files_than_one_thread_reads(made, tmp_path):
+    put(made.other, tmp_path / "other")
+    for number in range(1000):
+        os.link(tmp_path / "other", tmp_path / str(number))
+    put(made.debug, tmp_path / "700.right")
+    assert_like_twin(made.stripped, made.full, "--symbol-path", tmp_path)
+
+
 def test_symbol_path_with_loops_pipes_and_other_files(made, tmp_path):
     (tmp_path / "loop").symlink_to(".")
     (tmp_path / "broken").symlink_to("nowhere")
