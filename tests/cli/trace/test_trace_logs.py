@@ -381,3 +381,25 @@ def test_register_dumps_of_qemu_11(state):
         log += f" pc            {pc:x}\n x0/zero  {0:016x} x10/a0   {a0:016x}\n"
     first = read(log)[0]
     assert (first["text"].split()[0], writes(first)) == ("addiw", {"a0": 1})
+
+
+@pytest.mark.parametrize("writer", [logs.spike, logs.spike_commits, logs.ibex, logs.riscv_dv])
+@pytest.mark.parametrize("command", ["show", "profile"])
+def test_a_line_reads_the_same_when_only_its_values_are_new(writer, command):
+    """A colour code on each line keeps the reader from learning it, which gives the twin."""
+    generator = random.Random(writer.__name__)
+    steps = [
+        step._replace(write=(*step.write[:2], generator.getrandbits(32))) if step.write else step
+        for step in run_of(600)
+    ]
+    lines = log_text(writer, steps).splitlines()
+    for at in generator.sample(range(20, len(lines)), 150):
+        place = generator.randrange(len(lines[at]))
+        lines[at] = lines[at][:place] + generator.choice("\0\1\2 9aFgx") + lines[at][place + 1 :]
+
+    def output(prefix):
+        text = "".join(f"{prefix}{line}\n" for line in lines)
+        done = symtrail("trace", command, "--format=json", "-", input=text)
+        return done.stdout, done.stderr
+
+    assert output("") == output("\x1b[0m")

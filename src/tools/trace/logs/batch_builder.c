@@ -100,11 +100,19 @@ static void time_until(struct st_batch_builder *builder, size_t count)
     }
 }
 
-static void add_timing(struct st_batch_builder *builder, const struct st_log_event *event)
+/* The halves are copied one by one: a load of both would wait for the last store to either. */
+ST_INLINE void add_timing(struct st_batch_builder *builder, const struct st_log_event *event)
 {
-    time_until(builder, builder->count + builder->length);
-    *(event->kind == ST_LOG_CYCLE ? &builder->timing.cycle : &builder->timing.time) = event->value;
-    *st_vec_last(&builder->store.timings) = builder->timing;
+    size_t count = builder->count + builder->length;
+    uint64_t cycle = event->kind == ST_LOG_CYCLE ? event->value : builder->timing.cycle;
+    uint64_t time = event->kind == ST_LOG_TIME ? event->value : builder->timing.time;
+    if (ST_UNLIKELY(builder->store.timings.count + 1 < count)) {
+        time_until(builder, count - 1);
+    }
+    st_must(st_vec_reserve(&builder->store.timings, 1));
+    builder->store.timings.count = count;
+    builder->store.timings.items[count - 1].cycle = builder->timing.cycle = cycle;
+    builder->store.timings.items[count - 1].time = builder->timing.time = time;
 }
 
 static void add_effect(struct st_batch_builder *builder, const struct st_log_event *event)

@@ -28,6 +28,7 @@ enum {
     ST_LOG_IS_INTERRUPT = 1 << 3,
     ST_LOG_IS_KNOWN = 1 << 4,       /* of a detail */
     ST_LOG_MAY_END_SOONER = 1 << 5, /* of an instruction: its line may stand for fewer */
+    ST_LOG_COMPLETES = 1 << 6,      /* of a line's first event: see st_log_completes */
 };
 
 struct st_log_event {
@@ -56,6 +57,14 @@ ST_INLINE void st_log_add(struct st_log_events *events, struct st_log_event even
 ST_INLINE bool st_log_is_instruction(const struct st_log_event *event)
 {
     return event->kind <= ST_LOG_CANCELLED;
+}
+
+/* Whether an event takes the place of the open one before it. One may give a pc more bits. */
+ST_INLINE bool st_log_completes(const struct st_log_event *event, const struct st_log_event *before)
+{
+    return (event->flags & ST_LOG_COMPLETES) && before->kind == ST_LOG_RAN &&
+           (before->flags & ST_LOG_IS_OPEN) && before->hart == event->hart &&
+           (uint32_t)before->value == (uint32_t)event->value && before->number == event->number;
 }
 
 /* The hart's newest instruction, cancelled or not, if it is still held; or NULL. */

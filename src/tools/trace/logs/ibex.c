@@ -17,6 +17,7 @@ struct ibex {
 struct ibex_row {
     struct st_slice time;
     struct st_slice unit;
+    struct st_slice cycle_digits;
     uint64_t cycle;
     uint64_t pc;
     uint64_t bits;
@@ -26,6 +27,10 @@ struct ibex_row {
 struct ibex_effects {
     uint64_t first_read;
     struct st_access accesses[2]; /* by st_access_op */
+    struct st_slice digits;       /* of the last value */
+    struct st_slice address_digits;
+    struct st_slice value_digits[2]; /* likewise */
+    bool reads_matter;
     bool has_read;
     bool has_write;
     bool has_address;
@@ -52,9 +57,11 @@ ST_INLINE bool take_row(struct st_slice *line, struct ibex_row *row)
         return false;
     }
     st_scan_blanks(line);
+    row->cycle_digits = *line;
     if (!st_scan_decimal(line, &row->cycle) || line->length == 0 || !st_is_blank(line->text[0])) {
         return false;
     }
+    row->cycle_digits.length -= line->length;
     row->pc_digits = st_log_hex(line, &row->pc);
     size_t digits = row->pc_digits == 8 || row->pc_digits == 16 ? st_log_hex(line, &row->bits) : 0;
     if ((digits != 8 && digits != 4) || line->length == 0 || !st_is_blank(line->text[0])) {
@@ -86,7 +93,17 @@ static bool read_value(struct st_slice text, uint64_t *value, struct ibex_effect
     st_scan_literal(&text, "0x");
     while (st_scan_literal(&text, "?")) {
     }
-    return st_scan_hex(&text, value) && (text.length == 0 || text.text[0] == '+');
+    effects->digits = text;
+    bool is_known = st_scan_hex(&text, value) && (text.length == 0 || text.text[0] == '+');
+    effects->digits.length = is_known ? effects->digits.length - text.length : 0;
+    return is_known;
+}
+
+static void note_digits(struct st_log *log, struct st_slice digits, unsigned base, size_t event)
+{
+    if (digits.length > 0) {
+        st_log_varies(log, digits.text + digits.length, digits.length, base, event);
+    }
 }
 
 static void read_effect(struct st_log *log, struct st_slice word, struct ibex_effects *effects)
@@ -98,17 +115,26 @@ static void read_effect(struct st_log *log, struct st_slice word, struct ibex_ef
         effects->has_address = read_value(word, &value, effects);
         effects->accesses[ST_LOAD].address = effects->accesses[ST_STORE].address =
             effects->has_address ? value : 0;
+        effects->address_digits = effects->digits;
     } else if (st_slice_starts(word, "load:") || st_slice_starts(word, "store:")) {
-        struct st_access *access = &effects->accesses[word.text[0] == 's' ? ST_STORE : ST_LOAD];
+        enum st_access_op op = word.text[0] == 's' ? ST_STORE : ST_LOAD;
+        struct st_access *access = &effects->accesses[op];
         st_scan_until(&word, ':');
         access->has_value = read_value(word, &access->value, effects);
+        effects->value_digits[op] = effects->digits;
     } else if (st_scan_literal(&word, is_float ? "f" : "x") && st_scan_decimal(&word, &reg) &&
                reg < 32) {
         if (st_scan_literal(&word, "=")) {
             effects->has_write = true;
             if (read_value(word, &value, effects)) {
+                size_t event = st_log_next_event(log);
                 st_log_write(log, (uint32_t)reg + (is_float ? ST_FIRST_FLOAT : 0), value);
+                note_digits(log, effects->digits, 16, event);
             }
+        } else if (!effects->reads_matter && st_scan_literal(&word, ":")) {
+            read_value(word, &value, effects);
+            note_digits(log, effects->digits, 16, SIZE_MAX);
+            log->facts->unread_fields |= ST_FIELD_REGISTER_READS;
         } else if (!effects->has_read && st_scan_literal(&word, ":")) {
             effects->has_read = read_value(word, &effects->first_read, effects);
             log->facts->unread_fields |= ST_FIELD_REGISTER_READS;
@@ -120,17 +146,21 @@ static void read_effect(struct st_log *log, struct st_slice word, struct ibex_ef
 static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits)
 {
     struct ibex *ibex = log->state;
-    struct ibex_effects effects = {.accesses[ST_STORE].op = ST_STORE};
+    struct st_rv_instruction op = st_rv_decode(bits, log->facts->xlen);
+    struct ibex_effects effects = {.accesses[ST_STORE].op = ST_STORE,
+                                   .reads_matter = op.flow == ST_RV_JUMP_REGISTER};
     for (struct st_slice word; (word = st_scan_word(&rest)).length > 0;) {
         read_effect(log, word, &effects);
     }
 
-    struct st_rv_instruction op = st_rv_decode(bits, log->facts->xlen);
     for (int i = ST_LOAD; i <= ST_STORE; i++) {
         effects.accesses[i].size = op.access_size;
+        size_t event = st_log_next_event(log);
         if (effects.has_address && (i == ST_LOAD ? op.loads : op.stores)) {
             st_log_access(log, &effects.accesses[i]);
+            note_digits(log, effects.address_digits, 16, event);
         }
+        note_digits(log, effects.value_digits[i], 16, event + 1);
     }
     if (effects.has_address && !op.loads && !op.stores) {
         log->facts->unread_fields |= ST_FIELD_ACCESSES; /* of a custom instruction */
@@ -144,6 +174,33 @@ static bool read_effects(struct st_log *log, struct st_slice rest, uint32_t bits
     return !log->lines.lacks_end || !lacks_some;
 }
 
+/* No command has asked for them, so any long number may vary. */
+static void skip_effects(struct st_log *log, struct st_slice rest)
+{
+    size_t digits = 0;
+    for (size_t i = 0; i <= rest.length; i++) {
+        bool is_digit = i < rest.length && st_is_hex_digit(rest.text[i]);
+        if (!is_digit && digits >= 8) {
+            st_log_varies(log, rest.text + i, digits, 16, SIZE_MAX);
+        }
+        digits = is_digit ? digits + 1 : 0;
+    }
+}
+
+static void add_timing(struct st_log *log, const struct ibex_row *row)
+{
+    size_t event = st_log_next_event(log);
+    st_log_cycle(log, row->cycle);
+    note_digits(log, row->cycle_digits, 10, event);
+
+    struct st_slice rest = row->time;
+    uint64_t whole;
+    st_scan_decimal(&rest, &whole);
+    event = st_log_next_event(log);
+    st_log_time(log, row->time, row->unit);
+    note_digits(log, (struct st_slice){row->time.text, row->time.length - rest.length}, 10, event);
+}
+
 /* A Zcmp instruction has a line for each of its parts, which ends in `expand_insn: (BITS ...)`. */
 static void add_instruction(struct st_log *log, const struct ibex_row *row, struct st_slice rest)
 {
@@ -153,9 +210,9 @@ static void add_instruction(struct st_log *log, const struct ibex_row *row, stru
                    st_log_find(&rest, "expand_insn: (") && st_log_hex(&rest, &bits);
     if (!is_part || ibex->expanded_pc != row->pc + 1) {
         st_log_ran(log, 0, row->pc, (uint32_t)bits, 0);
-        st_log_cycle(log, row->cycle);
-        st_log_time(log, row->time, row->unit);
+        add_timing(log, row);
     }
+    log->is_repeatable = !is_part && !ibex->expanded_pc && !log->facts->time_decimals;
     ibex->expanded_pc = is_part ? row->pc + 1 : 0;
 }
 
@@ -169,7 +226,7 @@ static void restore_compressed(struct st_log *log, struct ibex_row *row, struct 
     }
 }
 
-static bool read_line(struct st_log *log, struct st_slice line)
+static bool read_row(struct st_log *log, struct st_slice line)
 {
     struct ibex *ibex = log->state;
     struct st_slice rest = line;
@@ -200,7 +257,16 @@ static bool read_line(struct st_log *log, struct st_slice line)
         log->lines.lacks_end) {
         return read_effects(log, rest, (uint32_t)row.bits);
     }
+    skip_effects(log, rest);
     return true;
+}
+
+static bool read_line(struct st_log *log, struct st_slice line)
+{
+    const struct ibex *ibex = log->state;
+    bool is_known = read_row(log, line);
+    log->repeats.context = (uint32_t)ibex->jumped_to_zero << 1 | (ibex->expanded_pc != 0);
+    return is_known;
 }
 
 static void warn(struct st_log *log)

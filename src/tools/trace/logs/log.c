@@ -164,6 +164,7 @@ static bool try_line(struct st_log *log, struct st_slice line)
 {
     size_t count = log->events.list.count;
     log->is_repeatable = false;
+    log->value_count = 0;
     if (line.length > 0 && log->dialect->read(log, line)) {
         return true;
     }
@@ -186,9 +187,9 @@ static ST_COLD void note_unknown(struct st_log *log, struct st_slice line)
     }
 }
 
-static void read_line(struct st_log *log, struct st_slice line)
+static void parse_line(struct st_log *log)
 {
-    struct st_slice plain = strip_prompts(line, &log->plain);
+    struct st_slice plain = strip_prompts(log->line, &log->plain);
     if (ST_LIKELY(try_line(log, plain))) {
         return;
     }
@@ -208,12 +209,40 @@ static void read_line(struct st_log *log, struct st_slice line)
     }
 }
 
-static void learn_line(struct st_log *log, struct st_slice line, size_t first_event)
+static void learn_line(struct st_log *log)
 {
-    line.length = (size_t)(st_lines_peek(&log->lines).text - line.text);
-    if (line.text[line.length - 1] == '\n') {
-        st_repeats_add(&log->repeats, line, log->events.list.items + first_event,
-                       log->events.list.count - first_event);
+    struct st_parsed_line line = {
+        .text = {log->line.text, (size_t)(st_lines_peek(&log->lines).text - log->line.text)},
+        .events = log->events.list.items + log->line_event,
+        .event_count = log->events.list.count - log->line_event,
+        .values = log->values,
+        .value_count = log->value_count,
+    };
+
+    /* The size of an access may depend on the XLEN. */
+    if (line.text.text[line.text.length - 1] == '\n' && line.value_count <= ST_MOST_LINE_VALUES &&
+        (line.value_count == 0 || log->is_xlen_sure)) {
+        st_repeats_add(&log->repeats, &line);
+    }
+}
+
+static void read_line(struct st_log *log, struct st_slice line)
+{
+    struct st_log_events *events = &log->events;
+    uint32_t context = log->repeats.context;
+    size_t first = events->list.count;
+    log->line = line;
+    log->line_event = first;
+    parse_line(log);
+    if (log->is_repeatable && log->repeats.context == context) {
+        learn_line(log);
+    }
+
+    struct st_log_event *list = events->list.items;
+    if (first > events->at && first < events->list.count &&
+        st_log_completes(&list[first], &list[first - 1])) {
+        memmove(&list[first - 1], &list[first], (events->list.count - first) * sizeof *list);
+        events->list.count--;
     }
 }
 
@@ -244,11 +273,7 @@ static bool read_events(struct st_log *log, struct st_error *err)
         struct st_slice line;
         enum st_line_status status = st_lines_next(&log->lines, true, &line, err);
         if (ST_LIKELY(status == ST_LINE)) {
-            size_t first_event = events->list.count;
             read_line(log, line);
-            if (log->is_repeatable) {
-                learn_line(log, line, first_event);
-            }
         } else if (status == ST_LINE_TOO_LONG) {
             note_unknown(log, st_slice_of("(over 16 MiB)"));
         } else if (status == ST_LINE_FAILED) {
@@ -329,11 +354,12 @@ enum st_trace_status st_log_next(void *state, struct st_batch *batch, struct st_
     struct st_log *log = state;
     struct st_log_events *events = &log->events;
     st_batch_builder_restart(&log->builder);
-    if (log->facts->has_unknown_bits &&
-        log->refusals != st_trace_program_refusals(log->options->program)) {
+    if (log->refusals != st_trace_program_refusals(log->options->program)) {
         log->refusals = st_trace_program_refusals(log->options->program);
-        st_log_drop_refused_bits(log->builder.source, events);
         st_repeats_forget(&log->repeats);
+        if (log->facts->has_unknown_bits) {
+            st_log_drop_refused_bits(log->builder.source, events);
+        }
     }
     for (;;) {
         size_t end = events->list.count - st_min(held_back(log), events->list.count);

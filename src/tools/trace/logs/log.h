@@ -41,7 +41,10 @@ struct st_log {
     bool has_ended;
     bool has_prefixes; /* an unknown line is tried again without its first words */
 
-    /* A dialect sets this if the line does nothing but add events, and always will add these. */
+    /*
+     * A dialect sets this if the line does nothing but add events, and always will add these while
+     * the repeats have the same context. See st_log_varies too.
+     */
     bool is_repeatable;
     bool is_replay_paused; /* and this while it has to see even such lines */
 
@@ -53,6 +56,10 @@ struct st_log {
     const struct st_log_dialect *dialect;
     struct st_batch_builder builder;
     struct st_buffer plain; /* a line without its colour codes */
+    struct st_slice line;   /* as it was read */
+    size_t line_event;      /* the place of its first event */
+    struct st_line_value values[ST_MOST_LINE_VALUES];
+    size_t value_count; /* more than there is room for, if the line cannot be learnt */
     bool is_xlen_sure;
     bool has_instructions;
     uint32_t first_hart;
@@ -117,6 +124,29 @@ ST_INLINE void st_log_ran(struct st_log *log, uint32_t hart, uint64_t pc, uint32
     log->has_instructions = true;
     bits = st_rv_trim(bits);
     st_log_add(&log->events, (struct st_log_event){pc, bits, (uint16_t)hart, ST_LOG_RAN, flags});
+}
+
+/* The place that the next event gets. */
+ST_INLINE size_t st_log_next_event(const struct st_log *log)
+{
+    return log->events.list.count;
+}
+
+/*
+ * Says of a repeatable line that the `count` digits before `end` may differ on the next pass, and
+ * that this changes only the value of the event at that place, if there is one.
+ */
+ST_INLINE void st_log_varies(struct st_log *log, const char *end, size_t count, unsigned base,
+                             size_t event)
+{
+    uintptr_t at = (uintptr_t)end - count - (uintptr_t)log->line.text;
+    if (log->value_count >= ST_MOST_LINE_VALUES || count - 1 >= 16 || at >= log->line.length) {
+        log->value_count = SIZE_MAX;
+        return;
+    }
+    size_t own = event < log->events.list.count ? event - log->line_event : ST_NO_EVENT;
+    log->values[log->value_count++] =
+        (struct st_line_value){(uint16_t)at, (uint16_t)own, (uint8_t)count, (uint8_t)base};
 }
 
 /* These two add to the instruction before them. A size of 0 is taken from its bits. */

@@ -97,7 +97,8 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
         struct st_slice name = st_slice_trim(st_scan_until(&text, ':'));
         int reg = are_csrs ? find_csr(name) : st_rv_find_register(name);
         uint64_t value;
-        size_t digits = read_number(st_slice_trim(text), &value);
+        text = st_slice_trim(text);
+        size_t digits = read_number(text, &value);
         if (!digits || (reg < 0 && !are_csrs)) {
             return false;
         }
@@ -106,9 +107,11 @@ static bool read_writes(struct st_log *log, struct st_slice field, bool are_csrs
         }
         log->facts->has_wide_floats |= !are_csrs && reg >= ST_FIRST_FLOAT && digits == 16;
         log->facts->unread_fields |= reg < 0 ? ST_FIELD_UNKNOWN_TEXT : 0;
+        size_t event = st_log_next_event(log);
         if (reg >= 0) {
             st_log_write(log, (uint32_t)reg + (are_csrs ? ST_FIRST_CSR : 0), value);
         }
+        st_log_varies(log, text.text + text.length, digits, 16, event);
     }
     return true;
 }
@@ -140,6 +143,8 @@ static bool read_row(struct st_log *log, const struct csv_layout *layout, struct
     uint64_t mode; /* a spreadsheet may have given it a fraction */
     bool has_mode = st_scan_decimal(&fields[MODE], &mode) && mode <= 3;
     st_log_privilege(log, 0, has_mode ? (int)mode : -1);
+    log->repeats.context = log->privileges[0];
+    log->is_repeatable = true;
     return true;
 }
 
@@ -157,8 +162,14 @@ static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct csv_layout *layout = log->state;
     const struct csv_layout *used = layout->separator ? layout : &usual_layout;
-    return read_row(log, used, line) || parse_header(line, layout) ||
-           is_empty_row(line, used->separator);
+    if (read_row(log, used, line)) {
+        return true;
+    }
+    if (parse_header(line, layout)) {
+        st_repeats_forget(&log->repeats);
+        return true;
+    }
+    return is_empty_row(line, used->separator);
 }
 
 static const struct st_log_dialect dialect = {

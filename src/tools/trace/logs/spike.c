@@ -96,6 +96,7 @@ struct commit {
     bool has_write;
     bool has_load;
     bool has_store;
+    bool is_unusual; /* it is not worth learning */
 };
 
 /*
@@ -121,8 +122,9 @@ static bool read_access(struct st_log *log, struct commit *commit)
 {
     struct st_access access = {0};
     size_t digits = 0;
-    commit->last_digits = st_log_hex(&commit->rest, &access.address);
-    if (!commit->last_digits) {
+    size_t address_digits = commit->last_digits = st_log_hex(&commit->rest, &access.address);
+    const char *address_end = commit->rest.text;
+    if (!address_digits) {
         return false;
     }
     st_scan_blanks(&commit->rest);
@@ -137,7 +139,14 @@ static bool read_access(struct st_log *log, struct commit *commit)
     }
     access.size = log->options->wants_accesses ? size_of(log, commit, digits) : 0;
     *(access.has_value ? &commit->has_store : &commit->has_load) = true;
+
+    size_t event = st_log_next_event(log);
     st_log_access(log, &access);
+    st_log_varies(log, address_end, address_digits, 16, event);
+    if (digits) {
+        st_log_varies(log, commit->rest.text, digits, 16, event + 1);
+        commit->is_unusual |= *(commit->rest.text - digits - 1) != 'x';
+    }
     return true;
 }
 
@@ -198,6 +207,13 @@ static bool read_late_value(struct st_log *log, struct st_slice line)
     return true;
 }
 
+static void add_write(struct st_log *log, const struct commit *commit, uint32_t reg, uint64_t value)
+{
+    size_t event = st_log_next_event(log);
+    st_log_write(log, reg, value);
+    st_log_varies(log, commit->rest.text, commit->last_digits, 16, event);
+}
+
 /* The rest of a field whose letter is any but `x`, or of one whose value comes late. */
 static ST_NOINLINE bool read_other_field(struct st_log *log, struct commit *commit, char kind,
                                          uint64_t number)
@@ -217,6 +233,7 @@ static ST_NOINLINE bool read_other_field(struct st_log *log, struct commit *comm
     uint64_t value = 0;
     commit->last_digits = kind == 'v' ? 0 : st_log_hex(rest, &value);
     commit->has_write |= kind != 'c';
+    commit->is_unusual |= !commit->last_digits;
     if (!commit->last_digits && st_slice_starts(*rest, "p")) {
         return await_value(log, reg, rest);
     }
@@ -224,7 +241,7 @@ static ST_NOINLINE bool read_other_field(struct st_log *log, struct commit *comm
     if (!commit->last_digits) {
         return (kind == 'v' || kind == 'f') && st_log_wide_write(log, reg, st_scan_word(rest));
     }
-    st_log_write(log, reg, value);
+    add_write(log, commit, reg, value);
     return true;
 }
 
@@ -245,7 +262,7 @@ static bool read_field(struct st_log *log, struct commit *commit)
         if (!log->lines.lacks_end) {
             st_log_tell_xlen(log, commit->last_digits > 8 ? 64 : 32, true);
         }
-        st_log_write(log, (uint32_t)number, value);
+        add_write(log, commit, (uint32_t)number, value);
         return true;
     }
     if (kind == 'e' || kind == 'm' || kind == 'l') {
@@ -270,29 +287,22 @@ static bool is_whole(const struct st_log *log, const struct commit *commit, uint
            (!commit->last_digits || commit->last_digits >= digits);
 }
 
+static void update_context(struct st_log *log)
+{
+    const struct spike *spike = log->state;
+    log->repeats.context = spike->hart << 8 | log->privileges[spike->hart];
+}
+
 static bool read_commit(struct st_log *log, const struct spike_instruction *in,
                         struct st_slice rest)
 {
     struct spike *spike = log->state;
-    if (!spike->has_commits) {
-        spike->has_commits = log->facts->has_writes = true;
-        st_repeats_forget(&log->repeats);
-    }
+    spike->has_commits = log->facts->has_writes = true;
 
     /* Cores that imitate the old lines, which name no hart, may pad the pc of RV32. */
     st_log_tell_xlen(log, in->pc_digits == 8 ? 32 : 64, in->pc_digits == 8 || in->names_hart);
 
-    /* The two lines of one instruction are next to each other. */
-    size_t count = log->events.list.count;
-    const struct st_log_event *last =
-        count > log->events.at ? st_vec_last(&log->events.list) : NULL;
-    bool is_pair = last && last->kind == ST_LOG_RAN && (last->flags & ST_LOG_IS_OPEN) &&
-                   last->hart == spike->hart &&
-                   st_rv_wrap(last->value ^ in->pc, log->facts->xlen) == 0 &&
-                   last->number == st_rv_trim((uint32_t)in->bits);
-    if (!is_pair) {
-        st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, 0);
-    }
+    st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, ST_LOG_COMPLETES);
 
     struct commit commit = {.rest = rest, .bits = (uint32_t)in->bits};
     for (st_scan_blanks(&commit.rest); commit.rest.length > 0; st_scan_blanks(&commit.rest)) {
@@ -304,10 +314,9 @@ static bool read_commit(struct st_log *log, const struct spike_instruction *in,
     if (log->lines.lacks_end && !is_whole(log, &commit, (uint32_t)in->bits)) {
         return false;
     }
-    if (is_pair) {
-        log->events.list.items[count - 1].flags = 0;
-    }
     st_log_privilege(log, spike->hart, in->privilege);
+    update_context(log);
+    log->is_repeatable = !commit.is_unusual;
     return true;
 }
 
@@ -319,7 +328,7 @@ static bool read_announcement(struct st_log *log, const struct spike_instruction
     spike->is_version1 |= in->pc_digits == 16 && log->facts->xlen == 32;
     log->facts->has_traps = true;
     st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, ST_LOG_IS_OPEN);
-    log->is_repeatable = !spike->has_commits && !log->has_several_harts;
+    log->is_repeatable = true;
     return true;
 }
 
@@ -416,7 +425,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
         const struct st_log_event *newest = st_log_newest(&log->events, spike->hart);
         spike->announced[spike->hart] = newest ? *newest : spike->announced[spike->hart];
         spike->hart = hart;
-        st_repeats_forget(&log->repeats);
+        update_context(log);
     }
 
     if (take_instruction(&line, &instruction)) {
