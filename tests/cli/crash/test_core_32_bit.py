@@ -193,10 +193,10 @@ def test_i386_frames_are_gdbs_with_and_without_debug_data(i386_program, take, mo
 
 
 def test_async_refuses_a_machine_whose_futures_it_cannot_read(tmp_path):
-    program = build(ARM, tmp_path, "-static")
-    core = qemu_core(ARM, program, "fault")
+    program = build(I386, tmp_path, "-static")
+    core = qemu_core(I386, program, "fault")
     done = symtrail("async", "tree", "--core", core, "--exe", program, status=1)
-    assert "futures cannot be read on arm" in done.stderr
+    assert "futures cannot be read on i386" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["arm", "386"])
