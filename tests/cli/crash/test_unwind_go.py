@@ -164,9 +164,9 @@ def test_profile_crosses_from_c(program):
 def test_profile_invents_no_caller_for_a_growing_stack(program):
     need_backend("perf")
     stacks, _ = folded("-F", "4999", "--", program, "grow")
-    marked = count(stacks, r"^native;\[incomplete\];runtime\.morestack[^;]*;runtime\.newstack")
-    whole = count(
-        stacks, r"^native;runtime\.goexit[^;]*;.*;runtime\.morestack[^;]*;runtime\.newstack"
-    )
-    assert marked + whole == count(stacks, r";runtime\.newstack") > 0
+    growing = r"runtime\.morestack[^;]*;runtime\.newstack"
+    with_root = count(stacks, rf"^native;(\[incomplete\]|runtime\.goexit[^;]*);(.*;)?{growing}")
+    preempted = count(stacks, rf"^native;{growing};runtime\.(gopreempt_m|preemptPark)")  # no caller
+    assert with_root + preempted == count(stacks, r";runtime\.newstack") > 0
+    assert count(stacks, rf"runtime\.(mcall|mstart).*;{growing}") == 0
     assert count(stacks, r"\[incomplete\].*;runtime\.(mcall|mstart)") == 0
