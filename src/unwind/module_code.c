@@ -24,7 +24,7 @@ static const struct st_symbol *symbol_at(struct st_module *module, uint64_t elf_
 
 static bool contains(struct st_slice name, const char *part)
 {
-    return memmem(name.text, name.length, part, strlen(part)) != NULL;
+    return name.length > 0 && memmem(name.text, name.length, part, strlen(part));
 }
 
 /* The code of an imported function is not at hand, so those of C and C++ are known by name. */
