@@ -30,7 +30,11 @@ TASKS = 30_000
 HEAPS_MIB = (0, 2048)
 SNAPSHOTS = 5
 
-TRACERS: dict[str, list[str]] = {"Default": [], "`--time-all`": ["--time-all"], "`--wakes`": ["--wakes"]}
+TRACERS: dict[str, list[str]] = {
+    "Default": [],
+    "`--time-all`": ["--time-all"],
+    "`--wakes`": ["--wakes"],
+}
 ROUNDS = 15
 BATCH = 500
 WARM_UP_SECONDS = 1.5
