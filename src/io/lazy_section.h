@@ -95,6 +95,14 @@ ST_INLINE void st_lazy_section_refill(struct st_lazy_section *section, struct st
     }
 }
 
+/* A hint for the processor's cache. It loads nothing from the file. */
+ST_INLINE void st_lazy_section_prefetch(const struct st_lazy_section *section, uint64_t offset)
+{
+    uintptr_t at = (uintptr_t)atomic_load_explicit(&section->loaded, memory_order_relaxed) + offset;
+    __builtin_prefetch((const void *)at);
+    __builtin_prefetch((const void *)(at + ST_CACHE_LINE));
+}
+
 /* The NUL-terminated string at `offset`. Its text is NULL if there is none. */
 struct st_slice st_lazy_section_string(struct st_lazy_section *section, uint64_t offset);
 

@@ -266,6 +266,7 @@ static void close_files(struct st_module *module)
 
 static const struct st_module_ops ops = {
     .load_symbols = st_elf_module_load_symbols,
+    .load_symbols_at = st_elf_module_load_symbols_at,
     .close = close_files,
 };
 

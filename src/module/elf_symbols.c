@@ -6,6 +6,7 @@
 #include "formats/elf/plt.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
+#include "table/flatten.h"
 
 #define MOST_STUB_NAME_BYTES (256 * ST_MIB)
 
@@ -14,6 +15,9 @@ struct symbol_collector {
     enum st_space space;
     struct st_symbol_table *table;
     st_symbols symbols;
+    const st_u32s *points; /* if it is set, only sized symbols that hold one are wanted */
+    uint64_t lowest_point; /* these two are ELF addresses */
+    uint64_t highest_point;
     uint8_t source;             /* the next free place in table->names */
     struct st_elf_symbols main; /* the first table that was collected; empty until then */
     struct st_lazy_section *descriptors;
@@ -80,10 +84,21 @@ ST_INLINE bool place_symbol(const struct symbol_collector *collector,
     return symbol->type != STT_NOTYPE || !is_marker(from->names, symbol->name);
 }
 
+/* A quick test, before the symbol is placed. A function's value may have a mode bit. */
+ST_INLINE bool may_hold_point(const struct symbol_collector *collector,
+                              const struct st_elf_symbol *symbol)
+{
+    return symbol->size > 0 &&
+           (collector->descriptors ||
+            ((symbol->value & ~1ULL) <= collector->highest_point &&
+             symbol->value + st_min(symbol->size, ~symbol->value) > collector->lowest_point));
+}
+
 /* False when memory is out. */
 static bool collect(struct symbol_collector *collector, const struct st_elf_symbols *from)
 {
     st_symbols *symbols = &collector->symbols;
+    const st_u32s *points = collector->points;
     if (!st_vec_reserve(symbols, from->count)) {
         return false;
     }
@@ -101,7 +116,9 @@ static bool collect(struct symbol_collector *collector, const struct st_elf_symb
         if (symbol.type == STT_FILE) {
             file = symbol.name;
             has_one_file = i == 1 && from->elf->type == ET_REL;
-        } else if (place_symbol(collector, from, &symbol, &recent, out)) {
+        } else if ((!points || may_hold_point(collector, &symbol)) &&
+                   place_symbol(collector, from, &symbol, &recent, out) &&
+                   (!points || st_holds_point(points, out->start, out->end))) {
             out->name = symbol.name;
             out->file = symbol.binding == STB_LOCAL || has_one_file ? file : 0;
             out->source = source;
@@ -128,7 +145,7 @@ static bool collect_table(struct symbol_collector *collector, struct st_elf *elf
     struct st_error err;
     if (section ? !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &symbols, &err)
                 : !st_elf_symbols_open_dynamic(elf, &symbols, &err)) {
-        if (collector->space == ST_SPACE_CODE) {
+        if (collector->space == ST_SPACE_CODE && !collector->points) {
             st_warn(&collector->module->settings->warner, "%s: %s; these symbols are not used",
                     elf->file->path, err.message);
         }
@@ -206,15 +223,34 @@ static void find_descriptors(struct symbol_collector *collector)
     }
 }
 
+static bool load(struct symbol_collector *collector)
+{
+    struct st_module *module = collector->module;
+    bool wants_stubs = collector->space == ST_SPACE_CODE && !collector->points;
+    find_descriptors(collector);
+    bool ok =
+        collect_tables(collector) && (!wants_stubs || collect_stubs(collector)) &&
+        st_symbol_table_build(collector->table, &collector->symbols,
+                              st_module_layout(module, collector->space)->size, &module->arena);
+    st_vec_free(&collector->symbols);
+    return ok;
+}
+
 bool st_elf_module_load_symbols(struct st_module *module, enum st_space space,
                                 struct st_symbol_table *table)
 {
-    struct symbol_collector collector = {.module = module, .space = space, .table = table};
-    find_descriptors(&collector);
+    return load(&(struct symbol_collector){.module = module, .space = space, .table = table});
+}
 
-    bool ok = collect_tables(&collector) && (space != ST_SPACE_CODE || collect_stubs(&collector)) &&
-              st_symbol_table_build(table, &collector.symbols,
-                                    st_module_layout(module, space)->size, &module->arena);
-    st_vec_free(&collector.symbols);
-    return ok;
+bool st_elf_module_load_symbols_at(struct st_module *module, const st_u32s *points,
+                                   struct st_symbol_table *table)
+{
+    return load(&(struct symbol_collector){
+        .module = module,
+        .space = ST_SPACE_CODE,
+        .table = table,
+        .points = points,
+        .lowest_point = st_layout_address(&module->code.layout, points->items[0]),
+        .highest_point = st_layout_address(&module->code.layout, *st_vec_last(points)),
+    });
 }

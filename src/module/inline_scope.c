@@ -130,12 +130,23 @@ static bool is_encoded_as_ada(const struct st_resolver *resolver, uint32_t funct
             st_slice_starts(name, ST_ADA_SUBPROGRAM_PREFIX));
 }
 
-static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
+static uint64_t of_outermost(const struct st_table *table, uint32_t scope,
+                             enum st_scope_column column)
 {
     while (parent_of(table, scope)) {
         scope = parent_of(table, scope);
     }
-    return (uint32_t)st_packed_value(&table->scopes, scope, ST_SCOPE_FUNCTION);
+    return st_packed_value(&table->scopes, scope, column);
+}
+
+static uint32_t outermost_function(const struct st_table *table, uint32_t scope)
+{
+    return (uint32_t)of_outermost(table, scope, ST_SCOPE_FUNCTION);
+}
+
+uint32_t st_scope_function_entry(const struct st_table *table, uint32_t scope)
+{
+    return (uint32_t)(of_outermost(table, scope, ST_SCOPE_ENTRY_PC) >> 1);
 }
 
 static const struct st_text *function_name(struct st_resolver *resolver, uint32_t function)
@@ -225,9 +236,14 @@ ST_INLINE struct st_named_symbol name_symbol(struct st_resolver *resolver,
 struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
                                          uint32_t offset, uint32_t scope)
 {
-    const struct st_module_symbols *symbols = st_module_symbols(resolver->module, space);
-    resolver->out_of_memory |= !symbols;
     bool is_inside = offset < st_module_layout(resolver->module, space)->size;
+    const struct st_module_symbols *symbols = resolver->few;
+    if (!symbols || !is_inside || !st_symbol_table_find(&symbols->table, offset)) {
+        symbols = st_module_symbols(resolver->module, space);
+    }
+    resolver->symbols = symbols;
+    resolver->out_of_memory |= !symbols;
+
     const struct st_symbol *symbol =
         symbols && is_inside ? st_symbol_table_find(&symbols->table, offset) : NULL;
     if (!symbol) {
@@ -242,7 +258,7 @@ struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_s
 struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
                                               const struct st_symbol *symbol)
 {
-    const struct st_module_symbols *symbols = resolver->module->symbols[ST_SPACE_CODE];
+    const struct st_module_symbols *symbols = resolver->symbols;
     const struct st_symbol *alias = symbol;
     for (int i = 0; alias->rank != ST_RANK_TYPED; i++) {
         alias = st_symbol_next_alias(&symbols->table, alias);
@@ -253,14 +269,14 @@ struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
     return name_symbol(resolver, symbols, alias, 0);
 }
 
-const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enum st_space space,
+const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver,
                                                const struct st_symbol *symbol)
 {
     if (symbol->file == 0) {
         return NULL;
     }
 
-    const struct st_module_symbols *symbols = resolver->module->symbols[space];
+    const struct st_module_symbols *symbols = resolver->symbols;
     st_text_slot *slot = &symbols->files[symbol - symbols->table.symbols];
     const struct st_text *file;
     if (is_known(slot, &file)) {
@@ -275,7 +291,7 @@ const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enu
 static bool is_named_by(struct st_resolver *resolver, uint32_t function,
                         const struct st_symbol *symbol, uint32_t entry)
 {
-    const struct st_symbol_table *symbols = &resolver->module->symbols[ST_SPACE_CODE]->table;
+    const struct st_symbol_table *symbols = &resolver->symbols->table;
     struct st_slice name = st_symbol_name(symbols, symbol);
 
     /* gcc gives no linkage name to a static function or a lambda, and "operator()" says little. */
@@ -290,7 +306,7 @@ static void fill_function_scope(struct st_resolver *resolver, uint32_t scope,
 {
     const struct st_table *table = &resolver->cu_table->table;
     uint32_t function = (uint32_t)st_packed_value(&table->scopes, scope, ST_SCOPE_FUNCTION);
-    uint32_t entry = (uint32_t)(st_packed_value(&table->scopes, scope, ST_SCOPE_ENTRY_PC) >> 1);
+    uint32_t entry = st_scope_function_entry(table, scope);
     struct st_named_symbol found = st_resolve_symbol(resolver, ST_SPACE_CODE, entry, scope);
     const struct st_symbol *symbol = found.symbol;
 
@@ -392,4 +408,20 @@ const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uin
         }
     }
     return known_scope(cu_table, scope);
+}
+
+void st_prefetch_scope(const struct st_resolver *resolver, uint32_t scope)
+{
+    const struct st_cu_table *cu_table = resolver->cu_table;
+    const struct st_table *table = &cu_table->table;
+    for (; scope && scope < table->scopes.count && !known_scope(cu_table, scope);
+         scope = parent_of(table, scope)) {
+        uint64_t function = st_packed_value(&table->scopes, scope, ST_SCOPE_FUNCTION);
+        st_string_ref ref = st_packed_value(&table->functions, function, ST_FUNCTION_NAME);
+        const struct st_lazy_section *source =
+            resolver->module->reader->strings[ref % ST_STRING_SOURCES];
+        if (source) {
+            st_lazy_section_prefetch(source, ref >> ST_STRING_SOURCE_BITS);
+        }
+    }
 }

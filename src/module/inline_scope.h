@@ -31,12 +31,21 @@ ST_INLINE bool st_is_resolved(const struct st_text *cached)
 /* What one lookup resolves with. Each function below returns NULL for "unknown" and on failure. */
 struct st_resolver {
     struct st_module *module;
-    const struct st_cu_table *cu_table; /* NULL where only symbols are resolved */
+    const struct st_cu_table *cu_table;      /* NULL where only symbols are resolved */
+    const struct st_module_symbols *few;     /* optional, from st_module_symbols_at: asked first */
+    const struct st_module_symbols *symbols; /* private: where the last symbol was found */
     bool out_of_memory;
     bool saw_damage;
 };
 
 const struct st_inline_scope *st_resolve_scope(struct st_resolver *resolver, uint32_t scope);
+
+/* The code offset at which the scope's outermost function is entered. */
+uint32_t st_scope_function_entry(const struct st_table *table, uint32_t scope);
+
+/* Starts loading the strings that resolving the scope will read. */
+void st_prefetch_scope(const struct st_resolver *resolver, uint32_t scope);
+
 const struct st_text *st_resolve_path(struct st_resolver *resolver, uint32_t file);
 
 struct st_named_symbol {
@@ -48,11 +57,12 @@ struct st_named_symbol {
 struct st_named_symbol st_resolve_symbol(struct st_resolver *resolver, enum st_space space,
                                          uint32_t offset, uint32_t scope);
 
-/* The first local alias of a code symbol, or else itself. GNU's tools take the first in the file.
- */
+/* These two take a symbol that the resolver has just found. */
+
+/* Its first local alias, or else itself. GNU's tools take the first in the file. */
 struct st_named_symbol st_resolve_local_alias(struct st_resolver *resolver,
                                               const struct st_symbol *symbol);
 
 /* The source file that the symbol table gives for a symbol. */
-const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver, enum st_space space,
+const struct st_text *st_resolve_symbol_source(struct st_resolver *resolver,
                                                const struct st_symbol *symbol);

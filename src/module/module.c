@@ -135,14 +135,18 @@ const struct st_units *st_module_units(struct st_module *module, enum st_tier ti
     return module->tiers[tier];
 }
 
-static struct st_module_symbols *load_symbols(struct st_module *module, enum st_space space)
+/* `points` is NULL for all of them. */
+static struct st_module_symbols *load_symbols(struct st_module *module, enum st_space space,
+                                              const st_u32s *points)
 {
     struct st_arena *arena = &module->arena;
     struct st_module_symbols *symbols = st_arena_new(arena, struct st_module_symbols, 1);
     const struct st_module_ops *ops = module->overlay_ops ? module->overlay_ops : module->ops;
     unsigned failures = st_memory_failures();
-    if (!symbols || !ops->load_symbols(module, space, &symbols->table) ||
-        st_memory_failures() != failures) {
+    bool ok = symbols && (points ? ops->load_symbols_at &&
+                                       ops->load_symbols_at(module, points, &symbols->table)
+                                 : ops->load_symbols(module, space, &symbols->table));
+    if (!ok || st_memory_failures() != failures) {
         return NULL;
     }
 
@@ -162,10 +166,18 @@ struct st_module_symbols *st_module_symbols(struct st_module *module, enum st_sp
 
     pthread_mutex_lock(&module->symbols_lock);
     if (!module->symbols[space]) {
-        module->symbols[space] = load_symbols(module, space);
+        module->symbols[space] = load_symbols(module, space, NULL);
     }
     pthread_mutex_unlock(&module->symbols_lock);
     return module->symbols[space];
+}
+
+struct st_module_symbols *st_module_symbols_at(struct st_module *module, const st_u32s *points)
+{
+    pthread_mutex_lock(&module->symbols_lock);
+    struct st_module_symbols *symbols = load_symbols(module, ST_SPACE_CODE, points);
+    pthread_mutex_unlock(&module->symbols_lock);
+    return symbols;
 }
 
 static const struct st_file *find_changed_file(const struct st_module *module)

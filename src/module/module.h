@@ -23,6 +23,11 @@ struct st_module_ops {
     /* Fills the table, warning of what is damaged. It fails only when memory is out. */
     bool (*load_symbols)(struct st_module *module, enum st_space space,
                          struct st_symbol_table *table);
+
+    /* Optional: the same with only the sized symbols of code that hold a point. It never warns. */
+    bool (*load_symbols_at)(struct st_module *module, const st_u32s *points,
+                            struct st_symbol_table *table);
+
     void (*close)(struct st_module *module); /* optional */
 };
 
@@ -147,6 +152,13 @@ ST_INLINE bool st_module_takes_elf_addr(const struct st_module *module, uint64_t
 /* These make their result on first use. They return NULL when memory is out. */
 const struct st_units *st_module_units(struct st_module *module, enum st_tier tier);
 struct st_module_symbols *st_module_symbols(struct st_module *module, enum st_space space);
+
+/*
+ * A table of only the sized symbols that hold one of a few ascending code offsets, or NULL. Where
+ * it names such an offset, the whole table gives the same name: the innermost sized symbol wins
+ * there.
+ */
+struct st_module_symbols *st_module_symbols_at(struct st_module *module, const st_u32s *points);
 
 /*
  * What is read from a file that was written to meanwhile could be anything. So whoever has read

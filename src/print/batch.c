@@ -4,13 +4,34 @@
 
 #define SHARE 256 /* addresses that a thread formats at a time */
 #define ADDRESSES_PER_THREAD 400
-#define PREFETCH_DISTANCE 6
+#define PREFETCHED 64  /* results at a time */
 #define SHARES_AHEAD 4 /* per thread */
 
 static bool fail_lookup(int status, struct st_error *err)
 {
     errno = -status;
     return st_fail_errno(err, "cannot look addresses up");
+}
+
+/* Goes through the inline chains level by level, so that their cache misses overlap. */
+static void prefetch_frames(const struct symtrail_result *results, size_t count)
+{
+    const struct symtrail_frame *frames[PREFETCHED];
+    for (size_t i = 0; i < count; i++) {
+        frames[i] = &results[i].frame;
+    }
+    while (count > 0) {
+        size_t left = 0;
+        for (size_t i = 0; i < count; i++) {
+            const struct symtrail_frame *frame = frames[i];
+            __builtin_prefetch(frame->caller);
+            __builtin_prefetch(frame->function);
+            __builtin_prefetch(frame->file);
+            frames[left] = frame->caller;
+            left += frame->caller != NULL;
+        }
+        count = left;
+    }
 }
 
 static bool format_share(void *context, struct st_output_part *part, struct st_error *err)
@@ -23,10 +44,9 @@ static bool format_share(void *context, struct st_output_part *part, struct st_e
 
     int status = st_batch_answer(batch, first, count, results);
     for (size_t i = 0; i < count; i++) {
-        const struct symtrail_frame *ahead =
-            &results[st_min(i + PREFETCH_DISTANCE, count - 1)].frame;
-        __builtin_prefetch(ahead->function);
-        __builtin_prefetch(ahead->file);
+        if (i % PREFETCHED == 0) {
+            prefetch_frames(results + i, st_min(count - i, PREFETCHED));
+        }
         uint64_t address =
             batch->source ? batch->addresses[first + i] : batch->queries[first + i].elf_addr;
         printer->put(&part->text, printer->context, first + i, address, &results[i]);

@@ -89,7 +89,7 @@ static void add_symbol(struct st_resolver *resolver, enum st_space space, uint32
     struct symtrail_frame *frame = &result->frame;
     frame->function = scope ? frame->function : found.name;
     if (!frame->file && !frame->line && !frame->caller) {
-        frame->file = st_text_chars(st_resolve_symbol_source(resolver, space, found.symbol));
+        frame->file = st_text_chars(st_resolve_symbol_source(resolver, found.symbol));
     }
 }
 

@@ -82,6 +82,9 @@ static bool add_query(struct st_plans *plans, struct st_module *module, uint32_t
     if (!plan || !owner.units) {
         return plan != NULL;
     }
+    if (plan->queries.count < ST_FEW_QUERIES) {
+        plan->first_offsets[plan->queries.count] = code_offset;
+    }
     return st_vec_push(&plan->queries, st_sort_item(owner.unit, owner.offset));
 }
 
@@ -106,8 +109,10 @@ void st_plans_add_deferred(struct st_plans *plans)
 
 bool st_plan_finish(struct st_module_plan *plan, uint64_t *work)
 {
-    *work += plan->module->symbols[ST_SPACE_CODE] ? 0 : SYMBOLS_AS_WORK;
+    bool has_symbols = plan->module->symbols[ST_SPACE_CODE] != NULL;
     plan->is_sparse &= plan->queries.count <= plan->module->code.layout.size / CODE_PER_POINT;
+    plan->spares_symbols = plan->is_sparse && !has_symbols && plan->queries.count <= ST_FEW_QUERIES;
+    *work += has_symbols || plan->spares_symbols ? 0 : SYMBOLS_AS_WORK;
 
     ST_AUTO_FREE st_u64s spare = {0};
     bool ok = st_sort_items(&plan->queries, &spare);

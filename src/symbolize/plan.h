@@ -3,6 +3,9 @@
 
 #include "symbolize/lookup.h"
 
+/* For no more addresses than this, searching the symbols costs less than making their table. */
+#define ST_FEW_QUERIES 8
+
 /* The work for one tier of one module. */
 struct st_module_plan {
     struct st_module *module;
@@ -21,6 +24,8 @@ struct st_module_plan {
      * table, which is then in the processor's cache.
      */
     st_u64s queries;
+    uint32_t first_offsets[ST_FEW_QUERIES]; /* the code offsets of the first queries */
+    bool spares_symbols;                    /* it has no other queries, and makes no symbol table */
 
     pthread_mutex_t lock; /* guards `next`, and keeps sequential fetches in order */
     size_t next;

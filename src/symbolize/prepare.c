@@ -11,6 +11,7 @@
 
 struct build_team {
     struct st_plans *plans;
+    unsigned size;
     atomic_uint joined;
     atomic_bool out_of_memory;
 };
@@ -85,14 +86,59 @@ static const struct st_cu_table *build_unit(struct build_worker *worker,
 }
 
 static void resolve_names(const struct st_module_plan *plan, uint32_t unit,
-                          const struct st_cu_table *cu_table)
+                          const struct st_cu_table *cu_table, const struct st_module_symbols *few)
 {
-    struct st_resolver resolver = {.module = plan->module, .cu_table = cu_table};
+    struct st_resolver resolver = {.module = plan->module, .cu_table = cu_table, .few = few};
     size_t count;
     const uint64_t *queries = st_plan_queries(plan, unit, &count);
-    for (size_t i = 0; i < count; i++) {
-        st_resolve_scope(&resolver,
-                         st_table_scope_at(&cu_table->table, st_sort_payload(queries[i])));
+    for (size_t first = 0; first < count; first += ST_BLOCK) {
+        uint32_t scopes[ST_BLOCK];
+        size_t size = st_min(count - first, ST_BLOCK);
+        for (size_t i = 0; i < size; i++) {
+            scopes[i] = st_table_scope_at(&cu_table->table, st_sort_payload(queries[first + i]));
+            st_prefetch_scope(&resolver, scopes[i]);
+        }
+        for (size_t i = 0; i < size; i++) {
+            st_resolve_scope(&resolver, scopes[i]);
+        }
+    }
+}
+
+/* A resolved scope says which bytes its symbol names, and only a sparse table keeps others away. */
+static const struct st_cu_table *sparse_table(const struct st_module_plan *plan, uint32_t unit)
+{
+    const struct st_cu_table *cu_table = plan->units->tables[unit];
+    return cu_table && cu_table->is_sparse ? cu_table : NULL;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    return st_compare(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* If these symbols do not tell all, the lookup makes the whole table after all. */
+static void resolve_by_few_symbols(const struct st_module_plan *plan)
+{
+    uint32_t offsets[2 * ST_FEW_QUERIES];
+    st_u32s points = {.items = offsets};
+    for (size_t i = 0; i < plan->queries.count; i++) {
+        uint64_t query = plan->queries.items[i];
+        const struct st_cu_table *cu_table = sparse_table(plan, st_sort_key(query));
+        if (!cu_table) {
+            return;
+        }
+        uint32_t scope = st_table_scope_at(&cu_table->table, st_sort_payload(query));
+        offsets[points.count++] = plan->first_offsets[i];
+        offsets[points.count++] = st_scope_function_entry(&cu_table->table, scope);
+    }
+    st_vec_sort(&points, compare_offsets);
+
+    const struct st_module_symbols *few = st_module_symbols_at(plan->module, &points);
+    ST_VEC_EACH (unit, &plan->wanted) {
+        const struct st_cu_table *cu_table = sparse_table(plan, *unit);
+        if (few && cu_table) {
+            resolve_names(plan, *unit, cu_table, few);
+        }
     }
 }
 
@@ -173,7 +219,7 @@ static void build_run(struct build_worker *worker, const struct st_module_plan *
             worker->team->out_of_memory = true;
         } else if (cu_table->resolved_scopes &&
                    plan->module->symbols[ST_SPACE_CODE]) { /* or it would wait */
-            resolve_names(plan, unit, cu_table);
+            resolve_names(plan, unit, cu_table, NULL);
         }
     }
 
@@ -198,7 +244,7 @@ static void build_units(struct build_worker *worker, struct st_module_plan *plan
 
 static void load_symbols_once(struct st_module_plan *plan)
 {
-    if (!atomic_flag_test_and_set(&plan->symbols_taken)) {
+    if (!plan->spares_symbols && !atomic_flag_test_and_set(&plan->symbols_taken)) {
         st_module_symbols(plan->module, ST_SPACE_CODE); /* a lookup reports a failure */
     }
 }
@@ -212,15 +258,18 @@ static void warm_up_once(struct st_module_plan *plan)
     }
 }
 
-/* The first thread goes straight to the units, and those that join it do the side jobs first. */
+/* The first of several threads goes straight to the units, and the others do the side jobs first.
+ */
 static void work(void *context)
 {
     struct build_worker worker = {.team = context};
     bool is_first = worker.team->joined++ == 0;
     ST_VEC_EACH (each, &worker.team->plans->plans) {
         struct st_module_plan *plan = *each;
-        if (!is_first) {
+        if (!is_first || worker.team->size == 1) {
             load_symbols_once(plan);
+        }
+        if (!is_first) {
             warm_up_once(plan);
         }
         if (plan->wanted.count > 0) {
@@ -257,9 +306,13 @@ static bool run_round(struct st_plans *plans, unsigned jobs)
         }
     }
 
-    st_run_parallel((unsigned)st_min(jobs, 1 + size / (WORK_PER_THREAD + 1)), work, &team);
+    team.size = (unsigned)st_min(jobs, 1 + size / (WORK_PER_THREAD + 1));
+    st_run_parallel(team.size, work, &team);
     ST_VEC_EACH (plan, &plans->plans) {
         wait_for_other_batches(*plan);
+        if ((*plan)->spares_symbols && (*plan)->wanted.count > 0 && !team.out_of_memory) {
+            resolve_by_few_symbols(*plan);
+        }
         st_plan_free(*plan);
     }
     st_vec_free(&plans->plans);

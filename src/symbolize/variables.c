@@ -109,7 +109,7 @@ bool st_variables_describe(struct st_variables *variables, uint64_t address,
         return !resolver.out_of_memory;
     }
     out->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
-    out->declared.path = st_resolve_symbol_source(&resolver, space, symbol);
+    out->declared.path = st_resolve_symbol_source(&resolver, symbol);
     return !resolver.out_of_memory && (space == ST_SPACE_CODE || !variables->die_reader.reader ||
                                        add_declaration(variables, symbol->start, out));
 }

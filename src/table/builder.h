@@ -76,14 +76,7 @@ uint32_t st_builder_add_function(struct st_builder *builder,
 
 ST_INLINE bool st_builder_wants(const struct st_builder *builder, uint32_t start, uint32_t end)
 {
-    if (builder->points.count == 0) {
-        return start < end;
-    }
-    const uint32_t *point = builder->points.items;
-    for (size_t left = builder->points.count; left > 1; left -= left / 2) {
-        point += point[left / 2] < end ? left / 2 : 0;
-    }
-    return (*point >= start) & (*point < end);
+    return builder->points.count == 0 ? start < end : st_holds_point(&builder->points, start, end);
 }
 
 /* Adds bytes to a scope, if any of them are wanted. */

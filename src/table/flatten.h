@@ -32,3 +32,13 @@ bool st_flatten(struct st_flat *flat, const st_ranges *ranges, uint32_t limit);
 size_t st_flat_find(const struct st_flat *flat, uint32_t offset);
 
 void st_flat_free(struct st_flat *flat);
+
+/* Whether a range holds any of the points, which ascend. There is at least one. */
+ST_INLINE bool st_holds_point(const st_u32s *points, uint32_t start, uint32_t end)
+{
+    const uint32_t *point = points->items;
+    for (size_t left = points->count; left > 1; left -= left / 2) {
+        point += point[left / 2] < end ? left / 2 : 0;
+    }
+    return (*point >= start) & (*point < end);
+}

@@ -122,8 +122,7 @@ static bool name_after_last_call(struct st_module *module, struct symtrail_resul
     struct symtrail_frame frame = result->frame;
     frame.function = before.name;
     if (!frame.file && before.symbol) {
-        frame.file =
-            st_text_chars(st_resolve_symbol_source(&resolver, ST_SPACE_CODE, before.symbol));
+        frame.file = st_text_chars(st_resolve_symbol_source(&resolver, before.symbol));
     }
     if (st_module_check_files(module)) {
         result->frame = frame;
