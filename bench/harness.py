@@ -15,7 +15,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 SYMTRAIL = BUILD / "symtrail"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "symtrail"
-CORPUS_NAMES = ("libstdc++", "python", "libc", "ceph", "vmlinux", "rust", "clang++")
+DEBIAN_NAMES = ("libstdc++", "python", "libc", "ceph", "vmlinux")
+CORPUS_NAMES = (*DEBIAN_NAMES, "rust", "server", "clang++")
+
+MEANS = ("Mean of Debian's", "Mean of all")
 
 MOST_RUNS = 21
 SECONDS_PER_COMMAND = 2.0  # repeat a command until it has had this long; a slower one runs once
@@ -140,6 +143,12 @@ def figure(value: float) -> str:
 
 def times(ratio: float) -> str:
     return f"{figure(ratio)}x"
+
+
+def mean_cells(leads: Sequence[float]) -> list[str]:
+    """For a figure of each corpus file, the cells under MEANS."""
+    debian = statistics.geometric_mean(leads[: len(DEBIAN_NAMES)])
+    return [times(debian), f"**{times(statistics.geometric_mean(leads))}**"]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

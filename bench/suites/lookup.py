@@ -7,6 +7,7 @@ from bench import agreement, chart, floors
 from bench.harness import (
     BUILD,
     CORPUS_NAMES,
+    MEANS,
     ROOT,
     SYMTRAIL,
     Command,
@@ -16,6 +17,7 @@ from bench.harness import (
     compare,
     corpus,
     figure,
+    mean_cells,
     output,
     peer,
     table,
@@ -40,10 +42,11 @@ KINDS = {
 LEAST_CRATE_AGREEMENT = 0.99
 
 METHOD = """\
-`bench/corpus.sh` gets seven files. Five are debug builds from Debian 12: `libstdc++` (C++),
+`bench/corpus.sh` gets eight files. Five are debug builds from Debian 12: `libstdc++` (C++),
 `python` (C), `libc` (C and assembly, zlib), `ceph` (C++, zlib, 146 MiB of `.debug_info`) and
-`vmlinux` (C, 157 MiB). `rust` is the library in Sentry's `symbolic` wheel (LTO, 22 MiB). `clang++`
-is built from `bench/containers.cc`, and has no `.debug_aranges`. Addresses are drawn evenly from
+`vmlinux` (C, 157 MiB). `rust` is the library in Sentry's `symbolic` wheel (LTO, 22 MiB), and
+`server` a debug build of miniserve. `clang++` is synthetic: it is built from `bench/containers.cc`,
+and has no `.debug_aranges`. Means are geometric. Addresses are drawn evenly from
 the bytes of their functions. Each tool reads them from a file and prints function, file, line and
 inlines, demangled, with no cache on disk. The peers are the `addr2line` (gimli) and `blazesym`
 crates, through the drivers in `bench/peers` (release builds with LTO, zlib-rs and buffered output),
@@ -102,8 +105,8 @@ def lead_table(cells: Cells) -> str:
         for who in (OURS, ONE_JOB):
             leads = [lead(cells[name, count], who) for name in CORPUS_NAMES]
             label = f"{count:,}" + (f", `{who}`" if who == ONE_JOB else "")
-            rows.append([label, *map(times, leads), f"**{times(geometric_mean(leads))}**"])
-    return table(["Addresses", *CORPUS_NAMES, "Geometric mean"], rows)
+            rows.append([label, *map(times, leads), *mean_cells(leads)])
+    return table(["Addresses", *CORPUS_NAMES, *MEANS], rows)
 
 
 def cost_table(cells: Cells) -> str:
@@ -177,7 +180,7 @@ def warm_table(mode: str) -> str:
         theirs = [float(output([peer(driver), mode, path], given)) for driver in CRATES.values()]
         leads.append(min(theirs) / ours)
         rows.append([name, *map(figure, [ours, *theirs]), times(leads[-1])])
-    rows.append(["Geometric mean", "", "", "", f"**{times(geometric_mean(leads))}**"])
+    rows += [[name, "", "", "", cell] for name, cell in zip(MEANS, mean_cells(leads), strict=True)]
     return table(["File", OURS, *CRATES, "Lead"], rows)
 
 

@@ -1,10 +1,11 @@
 //! Drives the `blazesym` crate: `peer-blazesym cold|warm|warm-raw FILE < ADDRESSES`.
+//! A name that ends in `.gsym` is read as GSYM.
 
 use std::error::Error;
 use std::hint::black_box;
 use std::io::{self, Write};
 
-use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::source::{Elf, GsymFile, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use symtrail_bench_peers::{output, read_addresses, report_warm};
 
@@ -41,7 +42,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let addresses = read_addresses();
 
-    let source = Source::Elf(Elf::new(path));
+    let source = if path.ends_with(".gsym") {
+        Source::from(GsymFile::new(path))
+    } else {
+        Source::from(Elf::new(path))
+    };
     let symbolizer = Symbolizer::builder()
         .enable_auto_reload(false)
         .enable_demangling(mode != "warm-raw")
