@@ -12,7 +12,6 @@ import subprocess
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,18 +31,20 @@ def spread(items: list[Item], most: int) -> list[Item]:
     return items if len(items) <= most else [items[i * len(items) // most] for i in range(most)]
 
 
-@cache
-def recorded(commands: str) -> list[bytes]:
-    """The inputs of the commands that match a pattern, smallest first."""
+def recorded(commands: str, most: int = MOST_BYTES) -> Iterator[bytes]:
+    """The inputs of the commands that match a pattern, smallest first.
+
+    They are not kept: a fuzzer inherits our peak memory, and counts it against its limit.
+    """
     paths = (path for path in RECORDED.glob("*/*") if re.fullmatch(commands, path.parent.name))
-    files = (path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES)
-    return sorted({path.read_bytes() for path in files}, key=lambda data: (len(data), data))
+    files = sorted((path.stat().st_size, path) for path in paths if path.is_file())
+    return (path.read_bytes() for size, path in files if size <= most)
 
 
 def matching(pattern: bytes, most: int, commands: str = ".*") -> Seeds:
     """Inputs of up to `most` bytes whose start matches the pattern."""
     test = re.compile(pattern, re.DOTALL).match
-    return lambda: (data for data in recorded(commands) if len(data) <= most and test(data))
+    return lambda: (data for data in recorded(commands, most) if test(data))
 
 
 def texts(commands: str, most: int = 4 * KIB) -> Seeds:

@@ -69,7 +69,8 @@ def make(name: str, folder: Path) -> tuple[Indexes, list[str]]:
 
 
 def cold_leads(made: Indexes, count: int) -> dict[str, float]:
-    commands = {"ours": [SYMTRAIL, "symbolize", "-e", made.ours], **made.peers("cold")}
+    ours: Command = [SYMTRAIL, "symbolize", "-e", made.ours]
+    commands = {"ours": ours, **made.peers("cold")}
     costs = harness.compare(commands, harness.addresses(made.name, count))
     return {peer: costs[peer].ms / costs["ours"].ms for peer in made.peers("cold")}
 
