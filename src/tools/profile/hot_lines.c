@@ -116,8 +116,8 @@ void st_add_hot_lines(struct st_profile *profile, struct symtrail *symbolizer,
     st_profile_tally(profile);
     st_labels_build(&labels, profile, spell);
     st_must(st_vec_extend(&lines, st_label_count(&labels)));
-    ST_VEC_EACH (stack, &profile->stacks) {
-        add_stack(lines.items, &labels, profile, stack);
+    for (size_t i = 0; lines.items && i < profile->stacks.count; i++) {
+        add_stack(lines.items, &labels, profile, &profile->stacks.items[i]);
     }
     st_vec_sort(&lines, compare_lines);
 

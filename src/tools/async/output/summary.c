@@ -19,7 +19,7 @@ struct summary_printer {
 
 static void put_cell(struct summary_printer *printer)
 {
-    struct st_slice text = st_buffer_slice(&printer->cell);
+    struct st_slice text = st_slice_of(st_must(st_buffer_string(&printer->cell)));
     size_t width = 0;
     for (size_t i = 0; i < text.length; i++) {
         width += (text.text[i] & 0xc0) != 0x80; /* not the rest of a character */

@@ -105,12 +105,12 @@ bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module 
                          struct st_error *err)
 {
     assert(module->name);
-    if (!module->is_build_id && !st_watch_begin(&module->watch, module->name->chars, err)) {
+    const char *name = module->name->chars;
+    if (!module->is_build_id && !st_watch_begin(&module->watch, name, err)) {
         return false;
     }
-    struct symtrail_source *source = module->is_build_id
-                                         ? open_build_id(modules, module, err)
-                                         : open_path(modules, module->name->chars, err);
+    struct symtrail_source *source =
+        module->is_build_id ? open_build_id(modules, module, err) : open_path(modules, name, err);
     if (source) {
         struct st_module *opened = st_must(st_file_source_module(source));
         module->source = source;
@@ -121,7 +121,7 @@ bool st_llvm_module_open(struct st_llvm_modules *modules, struct st_llvm_module 
     st_must(err->code != ENOMEM);
 
     struct st_slice cause = st_slice_of(err->code == EINVAL ? err->message : strerror(err->code));
-    if (st_scan_literal(&cause, module->name->chars)) {
+    if (st_scan_literal(&cause, name)) {
         st_scan_literal(&cause, ": ");
     }
     module->error = st_arena_string(&modules->arena, cause);

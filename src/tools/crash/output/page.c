@@ -332,6 +332,7 @@ void st_put_failure_record(struct st_buffer *out, const char *input, const char 
 static void share(struct st_page_values *values, size_t start)
 {
     struct st_buffer *open = &values->open;
+    assert(open->bytes.items);
     struct st_slice value = {open->bytes.items + start, open->bytes.count - start};
     uint64_t number = st_dict_get(&values->numbers, ST_KEY(value));
     if (!number) {

@@ -264,7 +264,9 @@ ST_INLINE void put_line(struct call_tree_writer *tree, const struct st_calls *ca
 
     put_word(out, event->flags & ST_CALL_IS_SILENT ? &(struct padded_word)WORD("start ")
                                                    : &kinds[event->kind]);
-    st_put_text_as_is(out, st_text_slice(tree->names.items[event->function].text));
+    const struct st_text *name = tree->names.items[event->function].text;
+    assert(name);
+    st_put_text_as_is(out, st_text_slice(name));
     if (tree->options->values) {
         st_put_call_values(out, tree->options->values, event,
                            st_calls_function(calls, event->function));
