@@ -83,6 +83,21 @@ Call Trace:
     hold_command("crash", "-", tmp_path / "empty", input=log, status=1)
 
 
+def test_crash_core(tmp_path):
+    causes = cores.build(tmp_path, compiler="g++", source="why/causes.cc")
+    arguments = cores.build(tmp_path, "-O2", source="why/arguments.c", name="arguments")
+    deaths = [(causes, "deadlock"), (causes, "overflow"), (arguments,)]
+    lines = [lines_of("crash", "--locals", cores.make_core(*death))[0] for death in deaths]
+
+    def is_own(frame):  # the others depend on the C library
+        return frame.get("module") in (None, str(causes), str(arguments)) and "reason" not in frame
+
+    for thread in (thread for line in lines for thread in line["threads"]):
+        thread["stack"] = [*filter(is_own, thread["stack"])]
+        thread.pop("note", None)
+    hold_keys("crash of a core", lines)
+
+
 def test_stack(tmp_path):
     with hung(cores.build(tmp_path), "wait") as process:
         [line] = lines_of("stack", process.pid)
