@@ -22,49 +22,31 @@ void st_namer_init(struct st_namer *namer, struct symtrail *symbolizer, struct s
     };
 }
 
-void st_namer_use_kernel(struct st_namer *namer, struct symtrail_source *kernel)
+void st_namer_leave_kernel(struct st_namer *namer)
 {
-    namer->kernel = kernel;
-    namer->kernel_state = ST_KERNEL_TRIED;
-    namer->has_other_kernel = true;
-}
-
-static void *open_kernel(void *context)
-{
-    struct st_namer *namer = context;
-    struct symtrail *symbolizer = namer->symbolizer;
-    struct symtrail_error error;
-    namer->kernel = symtrail_open_kernel(symbolizer, NULL, &error);
-    if (!namer->kernel && namer->symbolizes) {
-        st_warn(&symbolizer->settings.warner, "kernel frames have no names: %s", error.message);
-    }
-    return NULL;
+    namer->leaves_kernel = true;
 }
 
 void st_namer_expect_kernel(struct st_namer *namer)
 {
-    if (namer->kernel_state == ST_KERNEL_UNTRIED && namer->symbolizer->settings.jobs > 1 &&
-        pthread_create(&namer->opener, NULL, open_kernel, namer) == 0) {
-        namer->kernel_state = ST_KERNEL_OPENING;
-    }
+    st_kernel_opener_begin(&namer->kernel, namer->symbolizer);
 }
 
 static struct symtrail_source *kernel_source(struct st_namer *namer)
 {
-    if (namer->kernel_state == ST_KERNEL_OPENING) {
-        pthread_join(namer->opener, NULL);
-    } else if (namer->kernel_state == ST_KERNEL_UNTRIED) {
-        open_kernel(namer);
+    struct st_error err;
+    struct symtrail_source *kernel = st_kernel_opener_get(&namer->kernel, namer->symbolizer, &err);
+    if (!kernel && namer->symbolizes && !namer->has_warned) {
+        namer->has_warned = true;
+        st_warn(&namer->symbolizer->settings.warner, "kernel frames have no names: %s",
+                err.message);
     }
-    namer->kernel_state = ST_KERNEL_TRIED;
-    return namer->kernel;
+    return kernel;
 }
 
 void st_namer_free(struct st_namer *namer)
 {
-    if (namer->kernel_state != ST_KERNEL_UNTRIED) {
-        symtrail_close(kernel_source(namer));
-    }
+    st_kernel_opener_free(&namer->kernel);
 }
 
 static bool is_on(const struct st_profile_location *location, bool in_kernel)
@@ -130,9 +112,11 @@ static void name_locations(struct st_namer *namer)
                                  &queries.items[next++]);
         }
     }
-    if (kernel_addrs.count > 0 && kernel_source(namer)) {
+    struct symtrail_source *kernel =
+        kernel_addrs.count > 0 && !namer->leaves_kernel ? kernel_source(namer) : NULL;
+    if (kernel) {
         look_up(namer, true,
-                st_batch_of_addresses(namer->kernel, kernel_addrs.items, kernel_addrs.count, 0));
+                st_batch_of_addresses(kernel, kernel_addrs.items, kernel_addrs.count, 0));
     }
 }
 
@@ -149,9 +133,7 @@ static void add_kernel_mapping(struct st_namer *namer)
 {
     struct st_build_id id = {0};
     char text[ST_BUILD_ID_TEXT_SIZE];
-    if (!namer->has_other_kernel) {
-        st_sysfs_build_id((struct st_slice){0}, &id);
-    }
+    st_sysfs_build_id((struct st_slice){0}, &id);
     struct st_profile_mapping mapping = {
         .start = kernel_symbol(namer, "_stext", 0),
         .end = kernel_symbol(namer, "_etext", UINT64_MAX),
@@ -185,6 +167,8 @@ void st_name_locations(struct st_namer *namer)
     if (namer->symbolizes) {
         name_locations(namer);
     }
-    place_kernel_locations(namer);
+    if (!namer->leaves_kernel) {
+        place_kernel_locations(namer);
+    }
     namer->named = namer->profile->locations.count;
 }

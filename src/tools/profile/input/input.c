@@ -143,6 +143,7 @@ void st_profile_input_close(struct st_profile_input *input)
         }
         st_vec_free(&input->sources);
         st_perf_replay_free(input->replay);
+        st_kernel_opener_free(&input->kernel);
         st_profile_free(&input->profile);
         free(input);
     }

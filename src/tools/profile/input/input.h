@@ -3,7 +3,7 @@
 
 #include "io/file.h"
 #include "profile_data/profile.h"
-#include "symbolize/symbolizer.h"
+#include "tools/profile/kernel_opener.h"
 
 /* For a pipe, and for what a compressed file holds. A plain file may be larger. */
 #define ST_LARGEST_PROFILE (4ULL << 30)
@@ -17,6 +17,7 @@ struct st_profile_input {
     uint64_t written_ns; /* when the file was, since 1970; for a pipe, now */
     bool symbolizes;
     ST_VEC(struct symtrail_source *) sources;
+    struct st_kernel_opener kernel;
     struct st_perf_replay *replay;
 };
 

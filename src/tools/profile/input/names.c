@@ -3,7 +3,6 @@
 #include "procfs/sysfs.h"
 #include "symbolize/address_space.h"
 #include "symbolize/batch.h"
-#include "symbolize/kernel/kernel.h"
 #include "symbolize/result.h"
 #include "tools/profile/input/readers.h"
 
@@ -45,12 +44,10 @@ static struct symtrail_source *open_same_kernel(struct st_profile_input *input,
         st_fail(err, "another kernel is running here");
         return NULL;
     }
-    struct symtrail_source *kernel =
-        st_kernel_source_open(input->symbolizer, &(struct symtrail_kernel_options){0}, err);
+    struct symtrail_source *kernel = st_kernel_opener_get(&input->kernel, input->symbolizer, err);
     if (!kernel) {
         return NULL;
     }
-    st_vec_add(&input->sources, kernel);
 
     uint64_t start;
     uint64_t end;

@@ -152,7 +152,15 @@ static void take_change(void *context, const struct st_change *change)
     }
 }
 
-static void replay_records(struct perf_reader *reader)
+static void expect_kernel(struct st_profile_input *input)
+{
+    const struct st_perf_replay *kept = input->replay;
+    if (input->symbolizes && kept->files.has_our_kernel && kept->recorder.has_kernel_frames) {
+        st_kernel_opener_begin(&input->kernel, input->symbolizer);
+    }
+}
+
+static void replay_records(struct perf_reader *reader, struct st_profile_input *input)
 {
     struct st_listener listener = {take_sample, take_change, reader};
     struct st_record_state state = {.chain_limit = reader->kept->sampling.chain_limit};
@@ -174,6 +182,7 @@ static void replay_records(struct perf_reader *reader)
         state.layout = st_sample_layout_of(event, reader->kept->replay.arch);
         state.layout.weighs_periods = !is_clock(event);
         st_record_deliver(bytes, record->time_ns, &listener, &state);
+        expect_kernel(input);
     }
 
     struct st_profile *profile = reader->profile;
@@ -227,7 +236,7 @@ static void name_locations(struct perf_reader *reader, struct st_profile_input *
     struct st_namer namer;
     st_namer_init(&namer, input->symbolizer, reader->profile, &recorder->segments,
                   input->symbolizes);
-    st_namer_use_kernel(&namer, NULL);
+    st_namer_leave_kernel(&namer);
     st_name_locations(&namer);
     st_namer_free(&namer);
 
@@ -256,7 +265,7 @@ static void replay(struct perf_reader *reader, struct st_profile_input *input)
     kept->recorder.start_ns = reader->first_ns;
     reader->next = st_recorder_listener(&kept->recorder);
 
-    replay_records(reader);
+    replay_records(reader, input);
     name_locations(reader, input);
     note_omissions(reader);
     st_note_gaps(&kept->recorder, NULL, input->symbolizes);
