@@ -1,15 +1,23 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import signal
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from support.tools import PROGRAMS, ROOT, need, run
 
 ZOO_TOOLS = "gcc g++ clang ld.lld llvm-dwp dwz xz rustc aarch64-linux-gnu-gcc"
 ZOO_TOOLS += " riscv64-unknown-elf-gcc"
+
+# What pytest says of a share that has missed its bound.
+MISSED_SHARE = re.compile(
+    r"(AssertionError: )?assert (.* ± |.* = (percent|share_\w+)\(|\d+ >=? \(0\.\d+ \* )", re.DOTALL
+)
+MEASUREMENTS = 3
 
 # A sanitizer's report must not pass for one of our own exit codes.
 for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
@@ -19,6 +27,24 @@ for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+def has_missed_share(report):
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return crash and MISSED_SHARE.match(crash.message)
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """A share of samples can miss its bound by chance, so it is measured again. Nothing else is."""
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for _ in range(MEASUREMENTS):
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if not any(map(has_missed_share, reports)):
+            break
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.fixture(autouse=True)

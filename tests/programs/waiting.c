@@ -77,7 +77,7 @@ static void account(double began_ms)
 FRAME void *work_and_rest(void *percent)
 {
     double began_ms = birth_ms();
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 8; i++) {
         burn((long)percent);
         rest(100 - (long)percent);
     }
