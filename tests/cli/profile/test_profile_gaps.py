@@ -116,7 +116,7 @@ def test_frame_pointers_past_the_copy_skip_no_caller(tmp_path):
     flags = ["-O2", "-fno-omit-frame-pointer", "-Dmain=unused", "-pthread", PROGRAMS / "profiled.c"]
     run(need("gcc"), *flags, "-xc", "-", "-o", tmp_path / "mixed", input=code)
     stacks, _ = folded("--backend=perf", tmp_path / "mixed")
-    assert count(stacks, CUT + "plain;descend;") == count(stacks, "descend;burn") > 0
+    assert count(stacks, CUT + "plain;(descend;)+burn") == count(stacks, "descend;burn") > 0
 
 
 def test_bpf_passes_an_untouched_array(tmp_path):

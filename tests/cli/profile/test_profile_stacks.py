@@ -55,7 +55,7 @@ def test_a_very_deep_stack_is_sampled_less_often_for_the_same_share(odd):
 
 def test_a_stack_past_the_largest_copy_is_marked(odd):
     stacks, messages = by_bpf(odd, "deep-thread", 400, 20000)
-    assert count(stacks, CUT + "descend;") == count(stacks, "descend;burn") > 0
+    assert count(stacks, CUT + "(descend;)+burn") == count(stacks, "descend;burn") > 0
     assert re.search(r"deeper than the copy of \d MiB; pass --unwind dwarf", messages)
 
 
