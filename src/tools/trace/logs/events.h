@@ -41,7 +41,8 @@ struct st_log_event {
 
 struct st_log_events {
     ST_VEC(struct st_log_event) list;
-    size_t at; /* the first that is not yet in a block */
+    size_t at;        /* the first that is not yet in a block */
+    uint64_t pc_mask; /* for ST_LOG_COMPLETES: one of the two lines may sign-extend a pc */
 
     /* Private. These count the dropped events too, and are brought up to date on demand. */
     uint64_t dropped;
@@ -59,12 +60,14 @@ ST_INLINE bool st_log_is_instruction(const struct st_log_event *event)
     return event->kind <= ST_LOG_CANCELLED;
 }
 
-/* Whether an event takes the place of the open one before it. One may give a pc more bits. */
-ST_INLINE bool st_log_completes(const struct st_log_event *event, const struct st_log_event *before)
+/* Whether an event takes the place of the open one before it. */
+ST_INLINE bool st_log_completes(const struct st_log_events *events,
+                                const struct st_log_event *event, const struct st_log_event *before)
 {
     return (event->flags & ST_LOG_COMPLETES) && before->kind == ST_LOG_RAN &&
            (before->flags & ST_LOG_IS_OPEN) && before->hart == event->hart &&
-           (uint32_t)before->value == (uint32_t)event->value && before->number == event->number;
+           ((before->value ^ event->value) & events->pc_mask) == 0 &&
+           before->number == event->number;
 }
 
 /* The hart's newest instruction, cancelled or not, if it is still held; or NULL. */

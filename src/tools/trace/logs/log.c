@@ -240,7 +240,7 @@ static void read_line(struct st_log *log, struct st_slice line)
 
     struct st_log_event *list = events->list.items;
     if (first > events->at && first < events->list.count &&
-        st_log_completes(&list[first], &list[first - 1])) {
+        st_log_completes(events, &list[first], &list[first - 1])) {
         memmove(&list[first - 1], &list[first], (events->list.count - first) * sizeof *list);
         events->list.count--;
     }

@@ -118,8 +118,8 @@ void st_repeats_replay(struct st_repeats *repeats, struct st_lines *input,
         }
         line = &lines[number];
         const struct st_log_event *from = repeats->events.items + line->first_event;
-        out -=
-            (from->flags & ST_LOG_COMPLETES) && out > first_held && st_log_completes(from, out - 1);
+        out -= (from->flags & ST_LOG_COMPLETES) && out > first_held &&
+               st_log_completes(events, from, out - 1);
 
         struct st_log_event *own = out;
         uint32_t left = line->event_count;

@@ -302,6 +302,7 @@ static bool read_commit(struct st_log *log, const struct spike_instruction *in,
     /* Cores that imitate the old lines, which name no hart, may pad the pc of RV32. */
     st_log_tell_xlen(log, in->pc_digits == 8 ? 32 : 64, in->pc_digits == 8 || in->names_hart);
 
+    log->events.pc_mask = st_rv_wrap(UINT64_MAX, log->facts->xlen);
     st_log_ran(log, spike->hart, in->pc, (uint32_t)in->bits, ST_LOG_COMPLETES);
 
     struct commit commit = {.rest = rest, .bits = (uint32_t)in->bits};
