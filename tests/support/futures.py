@@ -8,9 +8,9 @@ import subprocess
 import textwrap
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from support.cores import GDB_FLAGS, kernel_writes_cores
+from support.live import thread_statuses
 from support.rust import marked_lines
 from support.tools import TIMEOUT, need, run, symtrail
 
@@ -21,8 +21,7 @@ SERVICE_BUILDS = [["debug"], ["release"], ["debug", "1.38.2"], ["debug", "1.47.1
 def _activity(pid):
     """Each thread's state, and how often it has been switched out."""
     pattern = r"^(?:State|\w+_ctxt_switches):\s*(\w+)"
-    tasks = sorted(Path(f"/proc/{pid}/task").glob("*/status"))
-    return [re.findall(pattern, status.read_text(), re.M) for status in tasks]
+    return [re.findall(pattern, status, re.M) for status in thread_statuses(pid)]
 
 
 def wait_until_asleep(pid):

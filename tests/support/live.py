@@ -7,15 +7,22 @@ import subprocess
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from support.tools import PROGRAMS, SYMTRAIL, TIMEOUT, need, run
 
 
+def thread_statuses(pid):
+    """A thread that ends meanwhile is left out."""
+    for tid in sorted(os.listdir(f"/proc/{pid}/task")):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            yield Path(f"/proc/{pid}/task/{tid}/status").read_text()
+
+
 def status(pid, key):
     """A field of /proc's status, for all threads."""
-    texts = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
-    return {text.split(f"\n{key}:")[1].split()[0] for text in texts}
+    return {text.split(f"\n{key}:")[1].split()[0] for text in thread_statuses(pid)}
 
 
 def await_states(pid, states):
