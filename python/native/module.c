@@ -216,33 +216,36 @@ static PyObject *look_up(struct handle handle, const uint64_t *addresses, const 
 }
 
 /* Addresses come as bytes, which no other thread can change. */
-static PyObject *lookup(PyObject *Py_UNUSED(module), PyObject *arguments)
+static bool parse_batch(PyObject *arguments, struct handle *handle, struct st_lookup_batch *batch)
 {
-    struct handle handle;
     const uint64_t *addresses;
     Py_ssize_t size;
     int are_offsets;
-    if (!PyArg_ParseTuple(arguments, "O&y#p", as_handle, &handle, &addresses, &size,
-                          &are_offsets)) {
+    if (!PyArg_ParseTuple(arguments, "O&y#p", as_handle, handle, &addresses, &size, &are_offsets)) {
+        return false;
+    }
+    *batch = st_batch_of_addresses(handle->source, addresses, (size_t)size / sizeof *addresses,
+                                   are_offsets ? SYMTRAIL_FILE_OFFSETS : 0);
+    return true;
+}
+
+static PyObject *lookup(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct handle handle;
+    struct st_lookup_batch batch;
+    if (!parse_batch(arguments, &handle, &batch)) {
         return NULL;
     }
-    return look_up(handle, addresses, addresses, (size_t)size / sizeof *addresses,
-                   are_offsets ? SYMTRAIL_FILE_OFFSETS : 0);
+    return look_up(handle, batch.addresses, batch.addresses, batch.count, batch.flags);
 }
 
 static PyObject *lookup_columns(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     struct handle handle;
-    const uint64_t *addresses;
-    Py_ssize_t size;
-    int are_offsets;
-    if (!PyArg_ParseTuple(arguments, "O&y#p", as_handle, &handle, &addresses, &size,
-                          &are_offsets)) {
+    struct st_lookup_batch batch;
+    if (!parse_batch(arguments, &handle, &batch)) {
         return NULL;
     }
-    struct st_lookup_batch batch =
-        st_batch_of_addresses(handle.source, addresses, (size_t)size / sizeof *addresses,
-                              are_offsets ? SYMTRAIL_FILE_OFFSETS : 0);
     if (batch.flags & ~handle.source->ops->flags) {
         return st_python_fail(EINVAL, strerror(EINVAL));
     }
