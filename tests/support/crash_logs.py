@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -183,3 +184,14 @@ def kernel_places(path, objdump, module=""):
         later = [s.address for s in elf.functions(path) if s.address > symbol.address]
         size = min(later) - symbol.address if later else symbol.size
         yield f"{name}+{at - symbol.address:#x}/{size:#x}{module and f' [{module}]'}"
+
+
+def no_core():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def stripped(program, folder=None):
+    """A copy under another name, as a release is."""
+    copy = (folder or program.parent) / "released"
+    run("strip", program, "-o", copy)
+    return copy

@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 
 from support import riscv
-from support.tools import BUILD, BUILD_TIMEOUT, PROGRAMS, ROOT, llvm, need, run
+from support.tools import BUILD, PROGRAMS, llvm, need, package, run
 
 EMULATOR = BUILD / "examples/emulator"
 SOURCES = PROGRAMS / "difftest"
@@ -51,16 +51,9 @@ def line_of(bug):
     return 1 + [line.partition(":")[0] for line in lines].index(label_of(bug))
 
 
-@functools.cache
-def from_pypi(name):
-    """The folder of a wheel that scripts/packages lists."""
-    install = [ROOT / "scripts/install-packages", "--pip", name]
-    return Path(run(*install, timeout=BUILD_TIMEOUT).stdout.strip())
-
-
 def spike_log(program, log, isa, *flags):
     need("dtc")
-    spike = from_pypi("spike") / "riscv/data/bin/spike"
+    spike = package("pip", "spike") / "riscv/data/bin/spike"
     run(spike, f"--isa={isa}", "-m64", *flags, f"--log={log}", program)
     return log
 

@@ -10,7 +10,7 @@ import subprocess
 import threading
 import zipfile
 
-from support.tools import BUILD, ROOT, SYMTRAIL, TIMEOUT, need, run
+from support.tools import BUILD, ROOT, SYMTRAIL, TIMEOUT, need, package, run
 from support.tracing import walk
 
 SCRIPT = ROOT / "editors/gdb/symtrail.py"
@@ -65,13 +65,9 @@ def vsix():
     return path
 
 
-@functools.cache
 def code_server():
     """The folder with code-server and the Node that it runs on."""
-    listed = (ROOT / "scripts/packages/slow.txt").read_text()
-    package = re.search(r"^conda:(code-server.*)", listed, re.M)[1]
-    need("micromamba")
-    return run(ROOT / "scripts/install-packages", "--conda", package).stdout.strip()
+    return package("conda", "code-server")
 
 
 class Adapter:

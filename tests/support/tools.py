@@ -1,5 +1,6 @@
 """Running the build under test, and the other tools that tests need."""
 
+import functools
 import json
 import os
 import re
@@ -30,6 +31,15 @@ def need(*names):
     if os.environ.get("CI"):
         pytest.fail(f"{names[0]} is not installed")
     pytest.skip(f"{names[0]} is not installed")
+
+
+@functools.cache
+def package(source, name):
+    """The folder of a "pip", "deb" or "conda" line of scripts/packages; for the last, its bin."""
+    if source == "conda":
+        need("micromamba")
+    install = [ROOT / "scripts/install-packages", f"--{source}", name]
+    return Path(run(*install, timeout=BUILD_TIMEOUT).stdout.strip())
 
 
 def llvm(tool):

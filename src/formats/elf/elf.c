@@ -331,6 +331,32 @@ bool st_elf_has_code(const struct st_elf *elf)
     return !text || text->type != SHT_NOBITS;
 }
 
+/* Only a program has DT_DEBUG. PT_INTERP would not tell, since the C library has that too. */
+bool st_elf_is_dynamic_program(const struct st_elf *elf)
+{
+    unsigned word = st_elf_word_size(elf);
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct st_elf_segment *segment = &elf->segments[i];
+        if (segment->type != PT_DYNAMIC ||
+            !st_fits(segment->file_offset, segment->file_size, elf->file->size)) {
+            continue;
+        }
+
+        struct st_error ignored;
+        uint8_t tag[sizeof(uint64_t)];
+        for (uint64_t at = 0;
+             at < segment->file_size &&
+             st_file_read(elf->file, segment->file_offset + at, tag, word, &ignored);
+             at += 2ULL * word) {
+            if ((elf->is_64 ? st_load64(tag, elf->big_endian) : st_load32(tag, elf->big_endian)) ==
+                DT_DEBUG) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool st_elf_addr_of_offset(const struct st_elf *elf, uint64_t file_offset, uint64_t *elf_addr)
 {
     for (size_t i = 0; i < elf->segment_count; i++) {

@@ -92,6 +92,9 @@ const struct st_elf_section *st_elf_section_of_type(const struct st_elf *elf, ui
 /* A separate debug file has the addresses of the program's segments but not their bytes. */
 bool st_elf_has_code(const struct st_elf *elf);
 
+/* Whether it is dynamically linked, and no library. */
+bool st_elf_is_dynamic_program(const struct st_elf *elf);
+
 /* The only two conversions between file offsets and ELF addresses. Both go through PT_LOAD. */
 bool st_elf_addr_of_offset(const struct st_elf *elf, uint64_t file_offset, uint64_t *elf_addr);
 bool st_elf_offset_of_addr(const struct st_elf *elf, uint64_t elf_addr, uint64_t *file_offset);

@@ -2,23 +2,14 @@
 
 import os
 import re
-import resource
-import signal
-import socket
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from support import crash_logs as logs
-from support.crash_logs import CHAIN, chain, crashes
+from support.crash_logs import CHAIN, chain, crashes, no_core, stripped
 from support.rust import rustc_program
-from support.tools import PROGRAMS, ROOT, TIMEOUT, need, run, symtrail
-
-
-def no_core():
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+from support.tools import PROGRAMS, ROOT, need, package, run, symtrail
 
 
 def last_words(*command, **options):
@@ -37,13 +28,6 @@ def lines_in(source, thread):
         for frame in entry["frames"]
         if (frame["file"] or "").endswith(source) and not entry.get("guess")
     ]
-
-
-def stripped(program):
-    """A copy under another name, as a release is."""
-    copy = program.with_name("released")
-    run("strip", program, "-o", copy)
-    return copy
 
 
 @pytest.fixture(scope="module")
@@ -170,23 +154,35 @@ def test_jvm(tmp_path):
     assert "Faults.main" in [frame["function"] for entry in stack for frame in entry["frames"]]
 
 
+@pytest.fixture(scope="module")
+def folly(tmp_path_factory):
+    home, program = package("conda", "folly").parent, tmp_path_factory.mktemp("folly") / "app"
+    flags = ["-std=c++20", "-DFOLLY", "-DGLOG_USE_GLOG_EXPORT", f"-I{home}/include"]
+    link = [home / "lib/libfolly.so", f"-Wl,-rpath,{home}/lib,--allow-shlib-undefined"]
+    run(need("g++"), "-g1", "-pie", *flags, PROGRAMS / "large_handlers.cc", *link, "-o", program)
+    return program
+
+
 @pytest.mark.slow
-def test_redis(tmp_path):
-    """Debian's server is a link to this tool, in a package that also starts a service."""
-    program, place = tmp_path / "redis-server", tmp_path / "socket"
-    program.symlink_to(need("redis-check-rdb"))
-    flags = ["--port", "0", "--unixsocket", place, "--enable-debug-command", "yes", "--save", ""]
-    options = {"stdout": subprocess.PIPE, "text": True, "errors": "replace", "cwd": tmp_path}
-    flags += ["--crash-memcheck-enabled", "no"]
-    with subprocess.Popen([program, *flags], preexec_fn=no_core, **options) as server:
-        deadline = time.monotonic() + TIMEOUT
-        with socket.socket(socket.AF_UNIX) as client:
-            while client.connect_ex(str(place)) and time.monotonic() < deadline:
-                time.sleep(0.02)
-            client.sendall(b"DEBUG SEGFAULT\r\n")
-            text = server.communicate(timeout=TIMEOUT)[0]
-    (found,), _ = crashes(text)
-    assert (found["signal"], found["group"][:2]) == (signal.SIGSEGV, ["debugCommand", "call"])
+@pytest.mark.parametrize(("words", "name"), [(["printer"], "folly"), ([], "glibc-backtrace")])
+def test_folly(folly, words, name):
+    (found,), _ = crashes(last_words(stripped(folly), *words), "--exe", folly)
+    assert (found["format"], found["signal"]) == (name, 11)
+    assert found["group"] == ["poke(int*)", "relay(int*)", "main"]
+    expected = marked("large_handlers.cc", "poke", "relay", "main")
+    assert lines_in("large_handlers.cc", found["threads"][0])[1:] == expected
+
+
+@pytest.mark.slow
+def test_pytorch(tmp_path):
+    (library,) = package("deb", "libtorch1.13").glob("usr/lib/*/libc10.so.1.13")
+    link, program = [library, f"-Wl,-rpath,{library.parent}"], tmp_path / "app"
+    run(need("g++"), "-g1", "-pie", PROGRAMS / "large_handlers.cc", *link, "-o", program)
+    (found,), _ = crashes(last_words(stripped(program)), "--exe", program)
+    assert (found["format"], found["cause"]) == ("pytorch", "no good")
+    assert found["group"] == ["poke(int*)", "relay(int*)", "main"]
+    expected = marked("large_handlers.cc", "check", "relay", "main")
+    assert lines_in("large_handlers.cc", found["threads"][0]) == expected
 
 
 @pytest.mark.slow
@@ -294,7 +290,7 @@ def test_a_link_register_from_an_earlier_call_is_no_caller(tmp_path):
     assert found["group"] == ["poke"] and found["threads"][0]["stack"][1]["guess"]
 
 
-# Writers that are too large to run here. Their layouts get the addresses of a real crash.
+# Writers or versions that no package has. Their layouts get the addresses of a real crash.
 
 
 @pytest.fixture(scope="module")

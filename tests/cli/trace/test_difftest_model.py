@@ -5,9 +5,9 @@ import re
 import pytest
 
 from support import riscv
-from support.difftest import SOURCES, from_pypi, image_of, line_of
+from support.difftest import SOURCES, image_of, line_of
 from support.scripted_dut import BASE, call, play, step
-from support.tools import BUILD, BUILD_TIMEOUT, PROGRAMS, ROOT, need, run, symtrail
+from support.tools import BUILD, BUILD_TIMEOUT, PROGRAMS, ROOT, need, package, run, symtrail
 
 HANDLER, DATA = 0x80000400, 0x80001000
 A0, A1, F0 = 10, 11, 32
@@ -156,7 +156,7 @@ def documented(page, heading):
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_picorv32_in_lockstep_as_the_manual_says(tmp_path):
-    core = from_pypi("pythondata-cpu-picorv32") / "pythondata_cpu_picorv32/verilog/picorv32.v"
+    core = package("pip", "pythondata-cpu-picorv32") / "pythondata_cpu_picorv32/verilog/picorv32.v"
     sign = "instr_sra || instr_srai ? reg_op1[31]"
     planted = core.read_text().replace(sign, f'{sign} && !$test$plusargs("bug")')
     (tmp_path / "picorv32.v").write_text(planted)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "formats/elf/notes.h"
 #include "tools/crash/formats/layout_frames.h"
 #include "tools/crash/log/origin.h"
 #include "tools/crash/signals.h"
@@ -141,6 +142,9 @@ static void take_facts(struct st_log_parser *parser, const struct st_layout_row 
         st_layout_note_place(parser, fields);
     }
     state->tid = state->tid ? state->tid : fields->numbers[ST_FIELD_TID];
+    if (st_has_field(fields, ST_FIELD_BUILD_ID)) {
+        st_build_id_parse(&parser->parsed.program_id, fields->texts[ST_FIELD_BUILD_ID]);
+    }
     if (st_has_field(fields, ST_FIELD_THREAD)) {
         state->thread_name = st_parser_string(parser, fields->texts[ST_FIELD_THREAD]);
     }

@@ -49,6 +49,7 @@ const struct st_log_layout st_log_layouts[] = {
         {ST_ROW_TITLE,    "*** Signal <signal> (SIG<...> received by PID <pid> <...>", .keyword = "*** "},
         {ST_ROW_FRAME,    "@ <pc> <name>", ALONE},
         {ST_ROW_FRAME,    "@ <pc>", ALONE},
+        {ST_ROW_FRAME,    "<rest>", 0, "glibc-backtrace"},
         {ST_ROW_LOCATION, "<source>:<line>", ALONE},
     }, ST_ENDS_AT_ROOT, .may_be_moved = true},
 
@@ -195,7 +196,21 @@ const struct st_log_layout st_log_layouts[] = {
         {ST_ROW_TITLE,    "Received signal <signal> at <d> (si_addr <...>"},
         {ST_ROW_FRAME,    "<symbol>+0x<x> <pc> <x> <path> (mapped at 0x<base>)", OPENS},
         {ST_ROW_FRAME,    "? <pc> <x> <path> (mapped at 0x<base>)", OPENS},
+        {ST_ROW_FRAME,    "<rest>", 0, "glibc-backtrace"},
     }, ST_ENDS_AT_ROOT},
+
+    /* By libbacktrace since 8.2 or so. MariaDB has addr2line name what it can. */
+    {"mysql", {
+        {ST_ROW_TITLE,    "got signal <signal> ;", .keyword = " got signal "},
+        {ST_ROW_DETAIL,   "BuildID[sha1]=<id>"},
+        {ST_ROW_HEADING,  "stack_bottom = <...> thread_stack 0x<x>", OPENS},
+        {ST_ROW_FRAME,    "#<n> 0x<pc> <name> at <file>:<line>", MOVED},
+        {ST_ROW_FRAME,    "#<n> 0x<pc> <name>", MOVED},
+        {ST_ROW_FRAME,    "<source>:<line>(<name>)[0x<pc>]", 0, "glibc-backtrace"},
+        {ST_ROW_FRAME,    "<rest>", 0, "glibc-backtrace"},
+        {ST_ROW_END,      "Trying to get some variables."},
+        {ST_ROW_END,      "The manual page at <...>"},
+    }, ST_ENDS_AT_ROOT, .has_one_title = true},
 
     /* Redis and Valkey. A signal has stopped each other thread. */
     {"glibc-backtrace", {

@@ -46,7 +46,7 @@ static const char *const reporters[] = {
     "v8::internal::*FatalProcessOutOfMemory", "c10::Error::Error", "backward::*",
     "g_log", "g_logv", "g_log_structured*", "g_assertion_message*",
     "QMessageLogger::fatal", "qt_assert", "qt_assert_x", "__android_log_assert",
-    "ceph::__ceph_assert*", "ceph::__ceph_abort*", "ut_dbg_assertion_failed",
+    "ceph::__ceph_assert*", "ceph::__ceph_abort*", "ut_dbg_assertion_failed", "my_abort", "my_server_abort",
     "ExceptionalCondition", "_serverAssert*", "_serverPanic", NULL,
 };
 
@@ -89,6 +89,7 @@ static const char *const runtime_functions[] = {
     "__rust_alloc*", "__rust_start_panic", "__rustc::*", "__rdl_*", "__rg_*", "runtime.*", "internal/runtime/*",
     "folly::symbolizer::*", "google::*FailureSignalHandler", "absl::*AbslFailureSignalHandler",
     "llvm::sys::PrintStackTrace", "llvm::sys::RunSignalHandlers", "Envoy::SignalAction::*",
+    "my_print_stacktrace", "print_fatal_signal", "handle_fatal_signal",
     "runtime/debug.Stack", "runtime/debug.PrintStack",
     "log.Panic*", "log.(*Logger).Panic*", "sync.fatal", "internal/sync.fatal", NULL,
 };

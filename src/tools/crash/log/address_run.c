@@ -200,6 +200,7 @@ static void try_frames(struct run_trial *trial)
     stack.count = st_min(trial->frames.count, ST_MOST_WEIGHED);
     stack.is_one_file = false;
     stack.may_be_moved = true;
+    stack.program_id = NULL;
     for (size_t i = 0; i < stack.count; i++) {
         const struct st_run_address *address = address_at(trial, i);
         stack.frames[i] = (struct st_bare_frame){

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/dict.h"
+#include "formats/elf/elf.h"
 #include "symbolize/vma.h"
 #include "tools/crash/model.h"
 
@@ -124,9 +125,10 @@ struct st_parsed_crash {
     struct st_crash crash;
     ST_VEC(struct st_raw_frame) raw_frames; /* one for each frame of the crash */
     st_crash_files files;
-    struct st_vmas vmas;    /* the owner of each is its st_logged_mapping */
-    struct timespec ran_by; /* the crash is no later than this; 0 if that is not known */
-    bool is_from_android;   /* where all files begin at 0, and a signal's frames are not moved */
+    struct st_vmas vmas;           /* the owner of each is its st_logged_mapping */
+    struct timespec ran_by;        /* the crash is no later than this; 0 if that is not known */
+    struct st_build_id program_id; /* of a program whose frames are bare, if the log gives it */
+    bool is_from_android; /* where all files begin at 0, and a signal's frames are not moved */
     bool gives_program_addresses; /* a frame without a path is the program's, whatever the others
                                      are */
     bool starts_with_fault;       /* so the frame after a trampoline is the fault's caller */

@@ -6,7 +6,7 @@
  *
  *     <n> <line> <column> <pid> <tid> <d>              a decimal number; the last is not kept
  *     <pc> <lr> <address> <offset> <delta> <base> <x>  a hexadecimal one; likewise
- *     <signal> <id>                                    letters and digits
+ *     <signal> <id>                                    letters and digits; the program's build id
  *     <name> <path> <thread> <rest> <anyfile>          the shortest text that lets the rest match
  *     <symbol> <library> <source>                      a name, a path or a file without blanks
  *     <file> <args>                                    text without an opening parenthesis

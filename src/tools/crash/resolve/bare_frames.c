@@ -1,5 +1,6 @@
 #include "tools/crash/resolve/bare_frames.h"
 
+#include "formats/elf/notes.h"
 #include "tools/crash/file_names.h"
 
 /* The frames of `file`, or those of no file, among the others. */
@@ -9,6 +10,7 @@ static void gather_stack(const struct st_parsed_crash *parsed, const struct st_c
     stack->count = 0;
     stack->is_one_file = file;
     stack->may_be_moved = parsed->may_be_moved;
+    stack->program_id = parsed->program_id.size ? &parsed->program_id : NULL;
     ST_VEC_EACH (thread, &parsed->crash.threads) {
         for (size_t i = 0; i < thread->frame_count && stack->count < ST_MOST_WEIGHED; i++) {
             const struct st_raw_frame *raw = &parsed->raw_frames.items[thread->first_frame + i];
@@ -28,9 +30,16 @@ static void gather_stack(const struct st_parsed_crash *parsed, const struct st_c
     }
 }
 
-static void add_candidate(st_code_file_list *list, struct st_code_file *file)
+static bool is_other_program(const struct st_elf *elf, const struct st_build_id *program_id)
 {
-    if (file) {
+    return program_id && elf->build_id.size && !st_build_id_equal(&elf->build_id, program_id) &&
+           (elf->type == ET_EXEC || st_elf_is_dynamic_program(elf));
+}
+
+static void add_candidate(st_code_file_list *list, const struct st_bare_stack *stack,
+                          struct st_code_file *file)
+{
+    if (file && !is_other_program(file->elf, stack->program_id)) {
         st_vec_add(list, file);
     }
 }
@@ -39,12 +48,13 @@ static void place_among_given(struct st_libraries *libraries, const struct st_ba
                               enum st_stack_trust trust, st_file_placements *placements)
 {
     ST_AUTO_FREE st_code_file_list files = {0};
-    add_candidate(&files, st_code_file_of(&libraries->code_files, libraries->program));
+    add_candidate(&files, stack, st_code_file_of(&libraries->code_files, libraries->program));
     bool has_program = files.count > 0;
-    const st_code_file_list *listed = st_listed_code_files(&libraries->code_files);
-    st_must(st_vec_append(&files, listed->items, listed->count));
+    ST_VEC_EACH (listed, st_listed_code_files(&libraries->code_files)) {
+        add_candidate(&files, stack, *listed);
+    }
     if (trust == ST_TRUST_STACK && !stack->is_one_file) {
-        add_candidate(&files, st_installed_libc(&libraries->code_files));
+        add_candidate(&files, stack, st_installed_libc(&libraries->code_files));
     }
     st_place_files(&files, has_program, stack, trust, placements);
 }

@@ -24,6 +24,7 @@ struct st_bare_stack {
     struct st_bare_frame frames[ST_MOST_WEIGHED];
     bool is_one_file;  /* all that are not elsewhere are known to be in the file */
     bool may_be_moved; /* the log may have all return addresses less one */
+    const struct st_build_id *program_id; /* NULL if it is not known */
 };
 
 struct st_bias_evidence {

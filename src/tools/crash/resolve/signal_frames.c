@@ -296,6 +296,12 @@ static bool is_trampoline(struct st_parsed_crash *parsed, size_t index)
     return infer_trampoline(parsed, index);
 }
 
+/* glibc's trampoline is assembly in a C file, so a log's own symbolizer finds no line for it. */
+static bool is_named_as_trampoline(const struct symtrail_frame *named)
+{
+    return named->line == 0 && st_slice_ends(st_slice_of(named->file), "sigaction.c");
+}
+
 void st_mark_signal_frames(struct st_parsed_crash *parsed, size_t first)
 {
     struct st_crash_frame *frames = parsed->crash.frames.items;
@@ -305,6 +311,8 @@ void st_mark_signal_frames(struct st_parsed_crash *parsed, size_t first)
             raw->has_callee && frames[i - 1].is_signal_return && !parsed->starts_with_fault;
         if (raw->kind != ST_RAW_NONE) {
             frames[i].is_signal_return = !raw->is_interrupted && is_trampoline(parsed, i);
+        } else {
+            frames[i].is_signal_return |= is_named_as_trampoline(&frames[i].result.frame);
         }
     }
 }

@@ -17,24 +17,6 @@ static bool read_file(const struct st_elf *elf, uint64_t file_offset, void *byte
            st_file_read(elf->file, file_offset, bytes, size, &ignored);
 }
 
-/* Only a program has DT_DEBUG. PT_INTERP would not tell, since the C library has that too. */
-static bool is_dynamic_program(const struct st_elf *elf)
-{
-    unsigned word = elf->arch->word_size;
-    for (size_t i = 0; i < elf->segment_count; i++) {
-        const struct st_elf_segment *segment = &elf->segments[i];
-        uint8_t tag[sizeof(uint64_t)] = {0};
-        for (uint64_t at = 0; segment->type == PT_DYNAMIC && at < segment->file_size &&
-                              read_file(elf, segment->file_offset + at, tag, word);
-             at += 2ULL * word) {
-            if (st_load64(tag, false) == DT_DEBUG) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 /* p_paddr. Firmware keeps its .data there, in ROM, and copies it when it starts. */
 static uint64_t load_address(const struct st_elf *elf, size_t segment)
 {
@@ -90,7 +72,7 @@ const struct st_trace_file *st_image_executable(const struct st_trace_program *p
 {
     const struct st_trace_file *first = NULL;
     ST_VEC_EACH (file, &program->files) {
-        if (is_usable(*file) && is_dynamic_program((*file)->elf)) {
+        if (is_usable(*file) && st_elf_is_dynamic_program((*file)->elf)) {
             return *file;
         }
         first = first || !is_usable(*file) ? first : *file;
@@ -108,7 +90,8 @@ void st_image_load(const struct st_trace_program *program, uint64_t entry, struc
 
         /* Linux maps a program together with its interpreter. */
         const struct st_trace_file *executable = st_image_executable(program);
-        if (executable != file && is_dynamic_program(executable->elf) && !executable->may_move) {
+        if (executable != file && st_elf_is_dynamic_program(executable->elf) &&
+            !executable->may_move) {
             load_file(executable, ram);
         }
         load_file(file, ram);
