@@ -68,6 +68,21 @@ def test_rocket_has_idle_cycles_and_a_pc_of_forty_bits():
     ]
 
 
+def test_rocket_tells_where_a_trap_came(tmp_path):
+    """It comes just after a return, so no jump shows that the caller was reached."""
+    call, ret, mret, nop = 0x008000EF, 0x00008067, 0x30200073, 0x13
+    ran = [(1, 0, call), (1, 8, ret), (0, 4, nop), (1, 0x40, mret), (1, 4, nop)]
+    tail = "W[r 0=00000000][0] R[r 0=0] R[r 0=0]"
+    lines = [
+        f"C0: {5 * n} [{retired}] pc=[{0x80000000 + at:08x}] {tail} inst=[{bits:08x}]"
+        for n, (retired, at, bits) in enumerate(ran)
+    ]
+    assert traps(read(lines)) == [(None, None, 0x80000004)]
+    (tmp_path / "log").write_text("\n".join(lines) + "\n")
+    tree = symtrail("trace", "calls", tmp_path / "log").stdout.splitlines()
+    assert [line.split()[2] for line in tree] == ["start", "call", "return", "trap", "resume"]
+
+
 def test_sail_traps():
     rows = read(
         [

@@ -253,6 +253,10 @@ static bool follow_trap(struct st_follower *follower, const struct st_trap *trap
     if (!st_iss_arrive(iss, trap->epc)) {
         return st_follower_differs(follower, ST_DIFFERENT_EPC, 0, trap->epc, iss->pc);
     }
+    if (trap->may_be_exception && next_pc) {
+        return follow_omitted_traps(follower, *next_pc) ||
+               st_follower_differs(follower, ST_DIFFERENT_PC, 0, *next_pc, trap->epc);
+    }
     if (!trap->has_cause) {
         follower->findings.untold_traps++;
         if (!next_pc || !st_iss_follow_to_handler(iss, *next_pc, true)) {

@@ -160,7 +160,8 @@ static void put_values(struct st_buffer *out, const struct st_diff_result *resul
         if (result->sides[side].has_trap) {
             const char *name =
                 trap->has_cause ? st_rv_cause_name(trap->cause, trap->is_interrupt) : NULL;
-            st_put(out, trap->is_interrupt ? ", after an interrupt" : ", after an exception");
+            const char *kind = trap->is_interrupt ? "an interrupt" : "an exception";
+            st_put_format(out, ", after %s", trap->may_be_exception ? "a trap" : kind);
             st_put_format(out, name ? " (%s)" : "%s", name ? name : "");
         }
         st_put_char(out, '\n');

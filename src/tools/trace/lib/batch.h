@@ -69,6 +69,7 @@ struct st_trap {
     uint64_t cause; /* without the interrupt bit */
     uint64_t tval;
     bool is_interrupt;
+    bool may_be_exception; /* the log does not tell which; like an interrupt's, epc has not run */
     bool has_cause;
     bool has_tval;
 };

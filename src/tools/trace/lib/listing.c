@@ -434,7 +434,8 @@ static void put_text_trap(struct st_buffer *out, const struct st_trap *trap)
     const char *name = trap->has_cause ? st_rv_cause_name(trap->cause, trap->is_interrupt) : NULL;
     st_put_repeated(out, ' ', INDEX_END + 2);
     st_put(out, "trap: ");
-    st_put(out, name ? name : (const char *[]){"exception", "interrupt"}[trap->is_interrupt]);
+    const char *kind = trap->is_interrupt ? "interrupt" : "exception";
+    st_put(out, name ? name : trap->may_be_exception ? "exception or interrupt" : kind);
     if (!name && trap->has_cause) {
         st_put_char(out, ' ');
         st_put_decimal(out, trap->cause);
@@ -456,7 +457,11 @@ static void json_trap(struct st_json *json, const struct st_batch *batch)
     }
     st_json_object(json, NULL);
     st_json_number(json, "hart", batch->hart);
-    st_json_bool(json, "interrupt", trap->is_interrupt);
+    if (trap->may_be_exception) {
+        st_json_null(json, "interrupt");
+    } else {
+        st_json_bool(json, "interrupt", trap->is_interrupt);
+    }
     st_json_number_or_null(json, "cause", trap->cause, trap->has_cause);
     st_json_address(json, "epc", trap->epc);
     st_json_address(json, "tval", trap->tval);

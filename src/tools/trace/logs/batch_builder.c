@@ -144,6 +144,7 @@ static size_t add_trap(struct st_batch_builder *builder, const struct st_log_eve
         .cause = event[1].value,
         .tval = st_rv_wrap(event[2].value, xlen),
         .is_interrupt = event->flags & ST_LOG_IS_INTERRUPT,
+        .may_be_exception = event->flags & ST_LOG_MAY_BE_EXCEPTION,
         .has_cause = event[1].flags & ST_LOG_IS_KNOWN,
         .has_tval = event[2].flags & ST_LOG_IS_KNOWN,
     };

@@ -29,6 +29,7 @@ enum {
     ST_LOG_IS_KNOWN = 1 << 4,       /* of a detail */
     ST_LOG_MAY_END_SOONER = 1 << 5, /* of an instruction: its line may stand for fewer */
     ST_LOG_COMPLETES = 1 << 6,      /* of a line's first event: see st_log_completes */
+    ST_LOG_MAY_BE_EXCEPTION = 1 << 7,
 };
 
 struct st_log_event {

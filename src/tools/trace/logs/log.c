@@ -58,8 +58,10 @@ void st_log_access(struct st_log *log, const struct st_access *access)
 
 void st_log_trap(struct st_log *log, uint32_t hart, const struct st_trap *trap)
 {
-    st_log_add(&log->events, (struct st_log_event){trap->epc, 0, (uint16_t)hart, ST_LOG_TRAP,
-                                                   trap->is_interrupt ? ST_LOG_IS_INTERRUPT : 0});
+    uint8_t flags = (trap->is_interrupt ? ST_LOG_IS_INTERRUPT : 0) |
+                    (trap->may_be_exception ? ST_LOG_MAY_BE_EXCEPTION : 0);
+    st_log_add(&log->events,
+               (struct st_log_event){trap->epc, 0, (uint16_t)hart, ST_LOG_TRAP, flags});
     add_detail(log, trap->cause, trap->has_cause);
     add_detail(log, trap->tval, trap->has_tval);
 }

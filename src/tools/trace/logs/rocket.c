@@ -22,6 +22,13 @@ struct rocket_row {
     size_t value_digits;
 };
 
+/* A hart's last line, if it did not retire. */
+struct unretired {
+    uint64_t pc;
+    uint64_t cycle;
+    bool is_pending;
+};
+
 static bool take_pc(struct st_slice *line, uint64_t *pc)
 {
     size_t digits = st_log_word(line, "pc=[") ? st_log_hex(line, pc) : 0;
@@ -52,7 +59,20 @@ static bool is_own(struct st_slice line)
     return parse_row(line, &row);
 }
 
-/* A line that did not retire is a trap, or in old versions an idle cycle. */
+/*
+ * A line that did not retire is a trap, and the refill of the pipeline follows it. But old versions
+ * print a line in each cycle, so in those it may be any idle one.
+ */
+static void settle_unretired(struct st_log *log, const struct rocket_row *row)
+{
+    struct unretired *last = (struct unretired *)log->state + row->hart;
+    if (last->is_pending && row->cycle > last->cycle + 1) {
+        struct st_trap trap = {.epc = last->pc, .is_interrupt = true, .may_be_exception = true};
+        st_log_trap(log, row->hart, &trap);
+    }
+    *last = (struct unretired){row->pc, row->cycle, .is_pending = !row->has_retired};
+}
+
 static bool read_line(struct st_log *log, struct st_slice line)
 {
     struct rocket_row row;
@@ -62,11 +82,12 @@ static bool read_line(struct st_log *log, struct st_slice line)
     log->facts->omits_traps = log->facts->has_writes = true;
     log->facts->spotty_fields = ST_FIELD_REGISTERS; /* it lacks the results that come late */
     log->facts->unread_fields |= ST_FIELD_REGISTER_READS;
+    st_log_tell_xlen(log, row.value_digits > 8 ? 64 : 32, true);
+    settle_unretired(log, &row);
     if (!row.has_retired) {
         return true;
     }
 
-    st_log_tell_xlen(log, row.value_digits > 8 ? 64 : 32, true);
     st_log_ran(log, row.hart, row.pc, (uint32_t)row.bits, 0);
     st_log_cycle(log, row.cycle);
 
@@ -81,6 +102,7 @@ static bool read_line(struct st_log *log, struct st_slice line)
 static const struct st_log_dialect dialect = {
     .title = "Rocket",
     .hint = "run it with +verbose",
+    .state_size = ST_MAX_HARTS * sizeof(struct unretired),
     .is_own = is_own,
     .read = read_line,
 };
