@@ -2,14 +2,17 @@
 
 struct method_copies {
     size_t discarded;
-    size_t kept; /* or inlined */
+    size_t inlined;
+    size_t kept;
 };
+
+static bool is_out_of_line(const struct st_die *function)
+{
+    return function->abbrev->slots & ST_HAS(ST_SLOT_LOW_PC);
+}
 
 static bool is_discarded(struct st_rust_index *index, const struct st_die *function)
 {
-    if (!(function->abbrev->slots & ST_HAS(ST_SLOT_LOW_PC))) {
-        return false;
-    }
     const st_address_ranges *ranges = st_rust_ranges(index, function);
     uint32_t unused;
     return ranges->count == 0 || ranges->items[0].start == 0 ||
@@ -30,9 +33,10 @@ static void count_copies(struct st_rust_index *index, const struct st_die *decla
         struct st_die named;
         if (st_die_inherited(&walk.die, DW_AT_name, &named).form &&
             st_rust_ref(&named) == st_rust_ref(declaration)) {
-            bool is_gone = is_discarded(index, &walk.die);
-            copies->discarded += is_gone;
-            copies->kept += !is_gone;
+            size_t *count = !is_out_of_line(&walk.die)       ? &copies->inlined
+                            : is_discarded(index, &walk.die) ? &copies->discarded
+                                                             : &copies->kept;
+            ++*count;
         }
     }
 }
@@ -50,8 +54,8 @@ static bool find_method(const struct st_die *type, const char *method, struct st
     return false;
 }
 
-bool st_rust_method_is_unused(struct st_rust_index *index, const char *space, const char *type,
-                              const char *method)
+enum st_rust_use st_rust_method_use(struct st_rust_index *index, const char *space,
+                                    const char *type, const char *method)
 {
     uint64_t path = st_rust_path_of(st_slice_of(space));
     struct method_copies copies = {0};
@@ -65,17 +69,21 @@ bool st_rust_method_is_unused(struct st_rust_index *index, const char *space, co
             }
         }
     }
-    return copies.discarded > 0 && copies.kept == 0;
+    return copies.discarded == 0 || copies.kept > 0 ? ST_RUST_MAY_BE_USED
+           : copies.inlined > 0                     ? ST_RUST_USED_IN_ITS_CRATE
+                                                    : ST_RUST_UNUSED;
 }
 
-bool st_rust_has_function(struct st_rust_index *index, const char *space, const char *start)
+bool st_rust_has_function(struct st_rust_index *index, const char *space, const char *start,
+                          bool must_be_out_of_line)
 {
     uint64_t path = st_rust_path_of(st_slice_of(space));
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         ST_VEC_EACH (listed, &index->units[i].named_functions) {
             struct st_die die;
             if (listed->key == path && st_rust_die(index, listed->die, &die) &&
-                st_slice_starts(st_die_name(&die), start)) {
+                st_slice_starts(st_die_name(&die), start) &&
+                (!must_be_out_of_line || is_out_of_line(&die))) {
                 return true;
             }
         }

@@ -612,13 +612,18 @@ static struct st_wait_claim claim_permit(struct st_member_paths *paths, struct s
                                   amount};
 }
 
+/* An optimized mem::forget leaves no trace. But it only matters if permits can be added again. */
 static bool may_forget_permits(struct st_rust_index *index)
 {
     const char *space = "tokio::sync::semaphore";
-    return !st_rust_method_is_unused(index, space, "SemaphorePermit", "forget") ||
-           !st_rust_method_is_unused(index, space, "OwnedSemaphorePermit", "forget") ||
-           !st_rust_method_is_unused(index, space, "Semaphore", "forget_permits") ||
-           st_rust_has_function(index, "core::mem", "forget<tokio::sync::semaphore::");
+    bool shows_each_forget =
+        st_rust_has_function(index, "core::mem", "forget<tokio::runtime::task::harness::", true);
+    return st_rust_method_use(index, space, "SemaphorePermit", "forget") != ST_RUST_UNUSED ||
+           st_rust_method_use(index, space, "OwnedSemaphorePermit", "forget") != ST_RUST_UNUSED ||
+           st_rust_method_use(index, space, "Semaphore", "forget_permits") != ST_RUST_UNUSED ||
+           st_rust_has_function(index, "core::mem", "forget<tokio::sync::semaphore::", false) ||
+           (!shows_each_forget &&
+            st_rust_method_use(index, space, "Semaphore", "add_permits") == ST_RUST_MAY_BE_USED);
 }
 
 static const struct st_known_leaf leaves[] = {

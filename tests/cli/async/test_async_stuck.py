@@ -133,6 +133,15 @@ def test_a_forgotten_permit_is_not_held(profile):
     assert (tree["findings"], wait["free"], wait.get("certain", False)) == ([], 0, False)
 
 
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize(("name", "titles"), [("limiter", ["Pool exhausted"]), ("bucket", [])])
+def test_permits_count_as_held_only_if_none_can_have_been_forgotten(name, titles, profile):
+    need("cargo")
+    with hung(service_program(name, profile)) as child:
+        findings = snapshot("--pid", child.pid)["findings"]
+    assert [finding.partition(":")[0] for finding in findings] == titles
+
+
 def states(tree):
     return {root["name"]: root["task"]["state"] for root in tree["roots"] if "task" in root}
 
