@@ -22,7 +22,9 @@ void st_json_begin_indented(struct st_json json, const char *key)
 
 void st_json_signed(struct st_json *json, const char *key, int64_t value)
 {
-    st_put_format(st_json_value(json, key), "%" PRId64, value);
+    struct st_buffer *out = st_json_value(json, key);
+    st_put_bytes(out, "-", value < 0);
+    st_put_decimal(out, value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
 }
 
 void st_json_fraction(struct st_json *json, const char *key, double value, int decimals)

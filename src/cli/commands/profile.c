@@ -220,7 +220,8 @@ static bool run_with(struct st_cli *cli, struct profile_args *args)
     }
 
     const char *input = args->input_path ? args->input_path : cli->operands[0];
-    return st_cli_open_symbolizer(cli) && st_profile_outputs_open(cli, &args->outputs, input) &&
+    return st_cli_open_symbolizer(cli) &&
+           st_profile_outputs_open(cli, &args->outputs, input, args->options.symbolizes) &&
            check_outputs(cli, args) && (args->input_path ? convert : record)(cli, args);
 }
 

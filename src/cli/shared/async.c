@@ -66,8 +66,12 @@ static bool print_snapshot(void *context, const struct st_async_tree *tree, stru
 {
     struct st_async_args *args = context;
     struct st_cli *cli = args->cli;
+    struct st_async_spill spill = {cli->output.fd, err};
+    args->view.spill = &spill;
     st_async_view_put(&args->view, tree, &cli->out);
-    return !args->streams || st_buffer_flush(&cli->out, cli->output.fd, err) ||
+    args->view.spill = NULL;
+    return (!spill.has_failed &&
+            (!args->streams || st_buffer_flush(&cli->out, cli->output.fd, err))) ||
            st_fail_in(err, "%s", cli->output.name);
 }
 

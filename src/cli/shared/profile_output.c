@@ -127,7 +127,7 @@ static bool check_flags(const struct st_profile_outputs *outputs)
 }
 
 bool st_profile_outputs_open(struct st_cli *cli, struct st_profile_outputs *outputs,
-                             const char *input)
+                             const char *input, bool symbolizes)
 {
     outputs->cli = cli;
     outputs->count = st_max(outputs->paths.count, (size_t)1);
@@ -145,7 +145,8 @@ bool st_profile_outputs_open(struct st_cli *cli, struct st_profile_outputs *outp
     outputs->sources = st_cli_sources(cli, &outputs->source_flags);
     outputs->sources.is_off |= !has_page;
     if (ok && outputs->base_path) {
-        outputs->base = st_profile_input_read(cli->symbolizer, outputs->base_path, true, &cli->err);
+        outputs->base =
+            st_profile_input_read(cli->symbolizer, outputs->base_path, symbolizes, &cli->err);
         return outputs->base != NULL;
     }
     return ok;

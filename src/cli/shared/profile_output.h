@@ -37,7 +37,7 @@ extern const struct st_option st_profile_output_options[];
  * No file may replace `input`, which may be NULL. The symbolizer must be open.
  */
 bool st_profile_outputs_open(struct st_cli *cli, struct st_profile_outputs *outputs,
-                             const char *input);
+                             const char *input, bool symbolizes);
 
 bool st_profile_outputs_use_stdout(const struct st_profile_outputs *outputs);
 

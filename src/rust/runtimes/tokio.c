@@ -666,6 +666,8 @@ static const struct st_known_call calls[] = {
     {"tokio::runtime::scheduler::multi_thread::worker::", "run", ST_IS_WORKER},
     {"tokio::runtime::scheduler::multi_thread::worker::", "block_in_place", ST_HANDS_OFF},
     {"tokio::runtime::scheduler::multi_thread::park::", "park", ST_IS_PARKED},
+    {"tokio::runtime::scheduler::multi_thread::park::", "park_condvar", ST_IS_PARKED},
+    {"tokio::runtime::scheduler::multi_thread::park::", "park_driver", ST_IS_PARKED},
     {"tokio::runtime::scheduler::current_thread::", "block_on", ST_RUNS_RUNTIME},
     {"tokio::task::local::", NULL, ST_RUNS_LOCAL_SET},
     {"tokio::runtime::time::", "park_internal", ST_TURNS_DRIVER},

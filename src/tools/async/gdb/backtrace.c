@@ -175,19 +175,6 @@ static bool is_async(const struct st_backtrace_frame *frame)
     return frame->node && frame->node->kind == ST_NODE_ASYNC;
 }
 
-static void put_locals(struct st_json *json, const struct st_async_node *node)
-{
-    st_json_array(json, "locals");
-    for (size_t i = 0; i < node->local_count; i++) {
-        st_json_object(json, NULL);
-        st_json_string(json, "name", node->locals[i].name);
-        st_json_string(json, "type", node->locals[i].type);
-        st_json_string(json, "value", node->locals[i].value);
-        st_json_end_object(json);
-    }
-    st_json_end_array(json);
-}
-
 static void put_json(const st_backtrace_frames *frames, struct st_buffer *out)
 {
     struct st_json json = st_json_into(out);
@@ -207,7 +194,7 @@ static void put_json(const st_backtrace_frames *frames, struct st_buffer *out)
             st_json_address(&json, "pc", frame->pc);
         }
         if (frame->node && frame->node->local_count > 0) {
-            put_locals(&json, frame->node);
+            st_async_put_locals_json(&json, frame->node);
         }
         st_json_end_object(&json);
     }

@@ -34,14 +34,13 @@ ST_INLINE void put_shared(struct tree_writer *self, const char *key, const char 
     st_put_text_as_is(st_json_value(&self->json, key), st_text_slice(text));
 }
 
-static void put_locals(struct tree_writer *self, const struct st_async_node *node)
+void st_async_put_locals_json(struct st_json *json, const struct st_async_node *node)
 {
-    struct st_json *json = &self->json;
     st_json_array(json, "locals");
     for (size_t i = 0; i < node->local_count; i++) {
         st_json_object(json, NULL);
         st_json_string(json, "name", node->locals[i].name);
-        put_shared(self, "type", node->locals[i].type);
+        st_json_string(json, "type", node->locals[i].type);
         st_json_string(json, "value", node->locals[i].value);
         st_json_end_object(json);
     }
@@ -83,7 +82,7 @@ static void put_optional_keys(struct tree_writer *self, const struct st_async_no
         st_json_number(json, "blocking_polls", node->blocking_polls);
     }
     if (node->local_count) {
-        put_locals(self, node);
+        st_async_put_locals_json(json, node);
     }
 }
 
@@ -174,7 +173,8 @@ static void close_to(struct st_json *json, size_t open_count)
     }
 }
 
-void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels)
+void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels,
+                       struct st_async_spill *spill)
 {
     char path[PATH_MAX];
     struct st_slice folder = st_slice_of(labels ? getcwd(path, sizeof path) : NULL);
@@ -211,6 +211,7 @@ void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, 
             put_wait_note(json, &row, &label);
         }
         st_json_array(json, "children");
+        st_async_spill(out, spill);
     }
     close_to(json, 0);
     st_json_end_line(json);

@@ -43,6 +43,7 @@ void st_async_put_socket(struct st_buffer *out, const struct st_wait *wait);
 
 /* The key `waits_for`. */
 void st_async_put_wait_json(struct st_json *json, const struct st_wait *first);
+void st_async_put_locals_json(struct st_json *json, const struct st_async_node *node);
 
 /* Whether two get the same words, but for the time that is left. Either may be NULL. */
 bool st_async_waits_read_alike(const struct st_wait *a, const struct st_wait *b);

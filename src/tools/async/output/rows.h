@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "tools/async/output/outline.h"
+#include "tools/async/output/view.h"
 
 /* Up to this many equal subtrees stay apart if a CID, a note or a local could tell them apart. */
 #define ST_MOST_KEPT_APART 8
@@ -46,8 +47,18 @@ void st_async_rows_free(struct st_async_rows *rows);
 struct st_async_row st_async_row_at(const struct st_async_rows *rows, size_t index);
 struct st_async_row st_async_row_of(const struct st_async_node *node);
 
-/* One line for each row. */
-void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour);
+/* Call it between rows, so that memory does not follow the size of the output. */
+ST_INLINE void st_async_spill(struct st_buffer *out, struct st_async_spill *spill)
+{
+    if (spill && !spill->has_failed) {
+        spill->has_failed = !st_spill(out, spill->fd, spill->err);
+    }
+}
+
+/* One line for each row. Here and below, `spill` may be NULL. */
+void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour,
+                       struct st_async_spill *spill);
 
 /* One line. With `labels`, it also has the labels that view.js draws. */
-void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels);
+void st_async_put_json(struct st_buffer *out, const struct st_async_rows *rows, bool labels,
+                       struct st_async_spill *spill);

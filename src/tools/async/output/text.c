@@ -193,7 +193,8 @@ static void put_head(struct tree_printer *printer, const struct st_async_rows *r
     }
 }
 
-void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour)
+void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, bool has_colour,
+                       struct st_async_spill *spill)
 {
     char folder[PATH_MAX];
     struct tree_printer printer = {
@@ -213,6 +214,7 @@ void st_async_put_text(struct st_buffer *out, const struct st_async_rows *rows, 
         put_edge(&printer, &row, !(links.items[i] & HAS_SIBLING_BELOW));
         put_summary(&printer, &row);
         put_details(&printer, &row, links.items[i]);
+        st_async_spill(out, spill);
     }
 
     st_async_put_summary(out, rows->tree->summary, printer.folder);

@@ -28,7 +28,7 @@ static void put_page_start(struct st_buffer *out)
 static void put_page_snapshot(struct st_buffer *out, const struct st_async_rows *rows)
 {
     ST_CLEANUP(st_buffer_free) struct st_buffer json = {0};
-    st_async_put_json(&json, rows, true);
+    st_async_put_json(&json, rows, true, NULL);
     st_put_page_record(out, st_buffer_slice(&json));
     out->failed |= json.failed;
 }
@@ -53,10 +53,10 @@ void st_async_view_put(struct st_async_view *view, const struct st_async_tree *t
     st_async_rows_make(&rows, tree, outline.tree ? &outline : NULL,
                        is_for_people && !view->lists_each);
     if (view->style == ST_ASYNC_JSON) {
-        st_async_put_json(out, &rows, view->groups_json);
+        st_async_put_json(out, &rows, view->groups_json, view->spill);
     } else if (view->style == ST_ASYNC_TEXT) {
         st_put(out, is_first ? "" : "\n");
-        st_async_put_text(out, &rows, view->has_colour);
+        st_async_put_text(out, &rows, view->has_colour, view->spill);
     } else {
         if (is_first) {
             put_page_start(out);

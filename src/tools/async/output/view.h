@@ -13,14 +13,22 @@ enum st_async_style {
 /* Their names for --format, and then NULL. */
 extern const char *const st_async_styles[];
 
+/* Where a large snapshot is written to while it is being formatted. */
+struct st_async_spill {
+    int fd;
+    struct st_error *err;
+    bool has_failed;
+};
+
 /* Set the first members, and zero the rest. */
 struct st_async_view {
     enum st_async_style style;
     bool has_colour;
-    bool lists_each;    /* no grouping */
-    bool unfolds;       /* text and the page show the wrappers of libraries too */
-    const char *filter; /* only the roots that mention it, or NULL */
-    bool groups_json;   /* JSON as the page has it, for another host of view.js */
+    bool lists_each;              /* no grouping */
+    bool unfolds;                 /* text and the page show the wrappers of libraries too */
+    const char *filter;           /* only the roots that mention it, or NULL */
+    bool groups_json;             /* JSON as the page has it, for another host of view.js */
+    struct st_async_spill *spill; /* or NULL */
 
     size_t snapshot_count; /* private */
 };

@@ -118,6 +118,14 @@ static bool needs_hint(const struct st_crash_frame *frame)
     }
 }
 
+/* rustc writes the `main` that calls its runtime, and gives it no lines. */
+static bool is_rust_entry(const struct st_crash *crash, size_t index)
+{
+    const struct symtrail_result *callee = index ? &crash->frames.items[index - 1].result : NULL;
+    return callee && st_slice_starts(st_slice_of(callee->symbol), "std::rt::lang_start") &&
+           st_slice_is(st_slice_of(crash->frames.items[index].result.symbol), "main");
+}
+
 void st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t first_frame)
 {
     ST_CLEANUP(st_dict_free) struct st_dict problems = {0};
@@ -133,6 +141,7 @@ void st_hints_add(struct st_hints *hints, const struct st_crash *crash, size_t f
             const struct st_crash_frame *frame = &crash->frames.items[i];
             const struct symtrail_result *result = &frame->result;
             if (needs_hint(frame) && (result->frame.function != NULL) == has_name &&
+                !is_rust_entry(crash, i) &&
                 !(last && last->module == result->module && last->reason == result->reason)) {
                 explain(hints, &problems, result);
                 last = result;
