@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
+from collections import Counter
 
 from fuzz.seeds import FUZZER, KIB, PROGRAM, RECORDED, ROOT, ZOO, matching, spread
 
 FOLDER = FUZZER.parent / "fixtures"
 INPUT = "/proc/self/fd/0"
 MOST_HUNG = 32
+MOST_OF_ONE_NAME = 2
 RISCV_AT_RAM = PROGRAM + rb".\xf3\0.{4}\0\0\0\x80"
 
 
@@ -33,12 +35,22 @@ def lay_out_hung() -> None:
             (FOLDER / "hung" / core.name).symlink_to(core)
 
 
-def lay_out() -> None:
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    (FOLDER / "empty").mkdir(parents=True)
+def lay_out_crashed() -> None:
+    """A file is sought among all of its name, so most are left to be found by their build id."""
     for tests in "crash_logs", "core", "core_cross", "analyze":
         for folder in RECORDED.glob(f"built/test_{tests}/*"):
             shutil.copytree(folder, FOLDER / "crashed" / folder.name, dirs_exist_ok=True)
+    seen: Counter[str] = Counter()
+    for path in sorted(FOLDER.glob("crashed/*/*")):
+        seen[path.name] += 1
+        if seen[path.name] > MOST_OF_ONE_NAME:
+            path.rename(path.with_name(f"{seen[path.name]}-{path.name}"))
+
+
+def lay_out() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    (FOLDER / "empty").mkdir(parents=True)
+    lay_out_crashed()
     shutil.copy(ZOO / "cxx/bin", FOLDER / "program")
     (FOLDER / "riscv").write_bytes(max(matching(RISCV_AT_RAM, 32 * KIB, "trace-.*")(), key=len))
     lay_out_split()

@@ -119,7 +119,7 @@ static bool take_line(struct st_slice line, bool is_unix, const struct st_map *s
 bool st_describe_sockets(const struct st_procfs *process, const struct st_map *sockets,
                          struct st_arena *arena)
 {
-    static const char *const tables[] = {"net/tcp", "net/tcp6", "net/unix", "net/udp", "net/udp6"};
+    static const char *const tables[] = {"net/unix", "net/tcp", "net/tcp6", "net/udp", "net/udp6"};
     size_t found = 0;
     bool ok = true;
     for (size_t i = 0; ok && found < sockets->count && i < ST_COUNT(tables); i++) {

@@ -297,10 +297,10 @@ bool st_async_process_snapshot(struct st_async_process *process, struct st_async
     unsigned jobs = self.input.rust.modules[0].index->module->settings->jobs;
     st_frozen_init(&self.frozen, target, jobs ?: st_processor_count());
 
-    ST_CLEANUP(st_map_free) struct st_map sockets = {0};
+    struct st_async_sockets sockets;
     st_async_list_sockets(target, &sockets);
     bool ok = take_snapshot(&self);
-    st_async_add_peers(target, &sockets, tree);
+    st_async_add_peers(&sockets, tree);
     if (ok) {
         tree->target = st_arena_string(&tree->arena, st_slice_of(target->name));
     }

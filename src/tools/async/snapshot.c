@@ -2,6 +2,7 @@
 
 #include "tools/async/snapshot/state.h"
 
+#define USUAL_TASK_NODES 8 /* room that is never touched costs nothing */
 #define MOST_STEPS (1ULL << 29)
 #define LAST_RANK (ST_PROOF_STARTED + 2)
 
@@ -195,6 +196,9 @@ static void walk(struct st_snapshot *self, const st_u64s *scan_hits)
     st_must(st_map_reset(&self->tasks, scan_hits->count));
     st_must(st_map_reset(&self->buckets, scan_hits->count));
     st_must(st_vec_extend(&self->nearby_tasks, (size_t)2 << st_bit_width(scan_hits->count)));
+    st_must(st_vec_reserve(&self->nodes, scan_hits->count * USUAL_TASK_NODES) &&
+            st_vec_reserve(&self->links, scan_hits->count * USUAL_TASK_NODES) &&
+            st_vec_reserve(&self->roots, scan_hits->count));
     st_unwind_threads(self);
     st_propose_scanned_tasks(self, scan_hits);
     propose_known_roots(self);
