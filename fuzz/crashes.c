@@ -9,6 +9,8 @@
 #include "tools/crash/group/rules.h"
 #include "tools/crash/run.h"
 
+#define INPUTS_PER_LISTING 1000
+
 /* So that each is read once, and not for each input. */
 static void hold_programs(struct symtrail *symbolizer)
 {
@@ -38,15 +40,30 @@ static struct symtrail *symbolizer(void)
     return kept;
 }
 
+/* Listing the programs' code takes longer than most inputs, but each name that is sought is kept.
+ */
+static struct st_libraries *kept_libraries(void)
+{
+    static struct st_libraries kept;
+    static size_t uses;
+    struct st_error err;
+    if (uses > 0 && uses % INPUTS_PER_LISTING == 0) {
+        st_libraries_free(&kept);
+    }
+    if (uses++ % INPUTS_PER_LISTING == 0 && !st_libraries_init(&kept, symbolizer(), NULL, &err)) {
+        fuzz_give_up(err.message);
+    }
+    return &kept;
+}
+
 static void report(const struct fuzz_input *input, enum st_crash_style style)
 {
     struct st_error err;
     struct st_inputs inputs;
-    struct st_libraries libraries;
     size_t failure_count;
     struct st_crash_run run = {
         .inputs = &inputs,
-        .libraries = &libraries,
+        .libraries = kept_libraries(),
         .wants_locals = true,
         .style = style,
         .sources = &(struct st_source_options){0},
@@ -56,10 +73,7 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
     };
     st_inputs_init(&inputs);
     st_inputs_add(&inputs, input->path);
-    if (st_libraries_init(&libraries, symbolizer(), NULL, &err)) {
-        st_run_crashes(&run, &failure_count, &err);
-    }
-    st_libraries_free(&libraries);
+    st_run_crashes(&run, &failure_count, &err);
     st_inputs_free(&inputs);
 }
 

@@ -242,7 +242,7 @@ SEEDS: dict[str, Seeds] = {
     "names": names,
     "profile-json": matching(rb'\{"type":"profile"', 16 * KIB, "profile"),
     "pprof": matching(rb"\x0a\x04\x08", 16 * KIB, "profile"),
-    "perf-data": matching(rb"PERFILE2", 256 * KIB, "profile"),
+    "perf-data": matching(rb"PERFILE2", 32 * KIB, "profile"),
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
     "diff": pairs_of_logs,

@@ -221,9 +221,12 @@ static struct st_cursor read_header(struct st_perf_file *file, struct st_cursor 
 {
     uint64_t attr_size = st_read_u64(&in);
     struct st_cursor attrs = read_section(&in, content);
+    size_t id_bytes = 0;
     while (attr_size > 2 * WORD && st_cursor_left(&attrs) >= attr_size) {
         struct st_cursor attr = st_read_block(&attrs, attr_size - 2 * WORD);
-        add_event(file, attr, read_section(&attrs, content));
+        struct st_cursor ids = read_section(&attrs, content);
+        id_bytes += st_cursor_left(&ids); /* in a damaged file, all may share one long list */
+        add_event(file, attr, id_bytes <= content.length ? ids : (struct st_cursor){0});
     }
 
     uint64_t offset = st_min(st_read_u64(&in), content.length);
