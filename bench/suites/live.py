@@ -121,5 +121,11 @@ def run() -> str:
     rows = measure_process()
     in_kernel = kernel_addresses()
     rows += measure("Kernel", "kernel", in_kernel) if in_kernel else []
-    hidden = "" if in_kernel else "\n\nThe kernel was not measured: it hides its addresses."
-    return f"{METHOD}\n\n{table(['Case', 'symtrail', 'blazesym', 'Lead'], rows)}{hidden}"
+    note = "The kernel was not measured: it hides its addresses."
+    if in_kernel:
+        place = sum(address < in_kernel[0] for address in in_kernel) / len(in_kernel)
+        note = (
+            "The command reads kallsyms only as far as its highest address, so the time for one "
+            f"follows that one's place: here it is {place:.0%} of the way through the functions."
+        )
+    return f"{METHOD}\n\n{table(['Case', 'symtrail', 'blazesym', 'Lead'], rows)}\n\n{note}"

@@ -69,7 +69,8 @@ static bool run(struct st_cli *cli)
     ST_CLEANUP(st_symbolize_close)
     struct st_symbolize_server server = {.request = args.request, .output = &cli->output};
     struct st_request_handler handler = {&server, st_symbolize_take, st_symbolize_answer,
-                                         args.request.is_normalized ? NULL : &server.addresses};
+                                         args.request.is_normalized ? NULL : &server.addresses,
+                                         &server.is_last_batch};
     return st_symbolize_open(&server, cli->symbolizer, &cli->err) &&
            st_serve_to_output(cli, &handler);
 }

@@ -103,6 +103,9 @@ bool st_serve_requests(struct st_cli *cli, const struct st_request_handler *hand
             ok = take(&loop, st_slice_of(cli->operands[i]), i + 1);
         }
     }
+    if (handler->is_last) {
+        *handler->is_last = true;
+    }
     return ok && answer(&loop);
 }
 

@@ -13,6 +13,7 @@ struct st_request_handler {
     bool (*take)(void *context, struct st_slice line, struct st_error *err);
     bool (*answer)(void *context, struct st_error *err); /* all that was taken since last time */
     st_u64s *addresses; /* optional: where lines of just one address may go, without `take` */
+    bool *is_last;      /* optional: it is set before the answer that no other follows */
 };
 
 /*

@@ -12,6 +12,7 @@
 #define PAGE 4096
 #define LARGEST_IN_CORE (256 * ST_MIB) /* a wider gap is not one symbol */
 #define LARGEST_LOADED ST_MIB
+#define LEAST_READ 4096         /* symbols, by which a vmlinux is placed and checked */
 #define USUAL_CORE_COUNT 400000 /* room that is never touched costs nothing */
 
 struct kallsyms_line {
@@ -28,6 +29,8 @@ struct kallsyms_reader {
     struct st_buffer demangled;
     uint64_t count;
     uint64_t first_skipped; /* a line's number */
+    uint64_t code_start;    /* of the kernel's own first function, or 0 */
+    bool is_past_code;
     bool has_address;
     bool has_variables; /* without CONFIG_KALLSYMS_ALL, data has only the linker's markers */
 };
@@ -79,6 +82,8 @@ static bool add_symbol(struct kallsyms_reader *reader, const struct kallsyms_lin
     };
     if (line->owner.length == 0) {
         reader->has_variables |= line->type == 'b';
+        reader->is_past_code |= range.note && reader->code_start;
+        reader->code_start = reader->code_start || range.note ? reader->code_start : range.start;
         range.name = st_text_new(request->arena, name);
         return range.name && st_vec_push(&reader->out->core, range);
     }
@@ -119,12 +124,25 @@ static bool take_line(struct kallsyms_reader *reader, struct st_slice text, uint
     return !reader->demangled.failed && add_symbol(reader, &line, line.name);
 }
 
+/* Only the end of the list tells of modules, and whether it has variables. */
+static bool has_read_enough(const struct kallsyms_reader *reader)
+{
+    const struct st_kallsyms_request *request = reader->request;
+    const st_named_ranges *core = &reader->out->core;
+    if (!request->highest || core->count < LEAST_READ) {
+        return false;
+    }
+    const struct st_named_range *last = st_vec_last(core);
+    return reader->code_start && reader->code_start <= request->lowest && !reader->is_past_code &&
+           last->start > request->highest;
+}
+
 static bool read_lines(struct kallsyms_reader *reader, struct st_lines *lines, struct st_error *err)
 {
     if (!reader->request->skips_core && !st_vec_reserve(&reader->out->core, USUAL_CORE_COUNT)) {
         return st_fail_memory(err);
     }
-    for (;;) {
+    while (!has_read_enough(reader)) {
         struct st_slice text;
         enum st_line_status status = st_lines_next_plain(lines, &text, err);
         if (status == ST_LINE_END || status == ST_LINE_FAILED) {
@@ -140,6 +158,7 @@ static bool read_lines(struct kallsyms_reader *reader, struct st_lines *lines, s
             return st_fail_memory(err);
         }
     }
+    return true;
 }
 
 static int compare_symbols(const void *left, const void *right)

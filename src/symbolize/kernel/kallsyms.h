@@ -26,6 +26,11 @@ ST_INLINE uint32_t st_kallsyms_owner(const struct st_named_range *range)
 struct st_kallsyms_request {
     const char *path;
     bool skips_core;
+
+    /* If `highest` is not 0, the list is sorted, and code outside these bounds is not wanted. */
+    uint64_t lowest;
+    uint64_t highest;
+
     const struct st_settings *settings;
     struct st_arena *arena; /* for the names */
     struct st_map *texts;   /* the names in `loaded` are kept once, by st_text_intern */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/sort.h"
+#include "formats/elf/notes.h"
 #include "locate/kernel_files.h"
 #include "procfs/bpf_programs.h"
 #include "procfs/sysfs.h"
@@ -280,7 +281,8 @@ static void complete(struct symtrail_source *source, const uint64_t *addresses, 
 }
 
 /* Reads kallsyms and publishes what is loaded. The caller holds the lock, or is alone. */
-static bool read_symbols(struct kernel_source *self, const char *path, struct st_error *err)
+static bool read_symbols(struct kernel_source *self, const char *path,
+                         const st_u64s *only_addresses, struct st_error *err)
 {
     bool is_first = !self->loaded.current;
     struct kernel_mark mark = {0};
@@ -293,7 +295,12 @@ static bool read_symbols(struct kernel_source *self, const char *path, struct st
         .settings = &self->base.symbolizer->settings,
         .arena = &self->store.arena,
         .texts = &self->store.texts,
+        .lowest = UINT64_MAX,
     };
+    for (size_t i = 0; only_addresses && self->store.is_running && i < only_addresses->count; i++) {
+        request.lowest = st_min(request.lowest, only_addresses->items[i] - 1); /* a call's */
+        request.highest = st_max(request.highest, only_addresses->items[i]);
+    }
     ST_CLEANUP(st_kallsyms_free) struct st_kallsyms symbols = {0};
     bool ok = st_kallsyms_read(&request, &symbols, err);
     struct st_kernel_loaded *loaded = ok ? st_kernel_loaded_make(&self->store, &symbols) : NULL;
@@ -312,7 +319,7 @@ static bool read_again(struct kernel_source *self, struct st_error *err)
 {
     uint64_t asked_at = st_clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_lock(&self->lock);
-    bool ok = self->watch.time > asked_at || read_symbols(self, RUNNING_KALLSYMS, err);
+    bool ok = self->watch.time > asked_at || read_symbols(self, RUNNING_KALLSYMS, NULL, err);
     pthread_mutex_unlock(&self->lock);
     return ok;
 }
@@ -382,10 +389,9 @@ static const struct st_source_ops ops = {
     .close = close_source,
 };
 
-static bool index_core(struct kernel_source *self, struct st_error *err)
+static bool index_core(struct kernel_source *self, struct st_build_id id, struct st_error *err)
 {
     const st_named_ranges *ranges = &self->core_ranges;
-    struct st_build_id id = {0};
     if (self->store.is_running) {
         st_sysfs_build_id((struct st_slice){0}, &id);
     }
@@ -410,13 +416,21 @@ static bool index_core(struct kernel_source *self, struct st_error *err)
     return true;
 }
 
+bool st_is_running_kernel(const struct st_build_id *id)
+{
+    struct st_build_id running;
+    st_sysfs_build_id((struct st_slice){0}, &running);
+    return id->size > 0 && st_build_id_equal(id, &running);
+}
+
 static bool choose_files(struct kernel_source *self, const struct symtrail_kernel_options *options,
                          struct st_error *err)
 {
     struct stat status;
     struct st_kernel_files *files = &self->files;
     files->settings = &self->base.symbolizer->settings;
-    if (self->store.is_running && uname(&self->system) == 0) {
+    struct st_kernel_part *core = self->core_notes[0].part;
+    if ((self->store.is_running || st_is_running_kernel(&core->id)) && uname(&self->system) == 0) {
         files->release = self->system.release;
     }
     if (options->modules) {
@@ -429,13 +443,13 @@ static bool choose_files(struct kernel_source *self, const struct symtrail_kerne
             return st_fail_memory(err);
         }
     }
-    struct st_kernel_part *core = self->core_notes[0].part;
     return !options->vmlinux ||
            attach(self, core, st_open_vmlinux(files, options->vmlinux, &core->id, err), NULL, err);
 }
 
 struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
                                               const struct symtrail_kernel_options *options,
+                                              const struct st_kernel_hints *hints,
                                               struct st_error *err)
 {
     struct kernel_source *self = st_source_new(symbolizer, &ops, sizeof *self, err);
@@ -448,8 +462,8 @@ struct symtrail_source *st_kernel_source_open(struct symtrail *symbolizer,
     st_arena_init(&self->store.arena);
     pthread_mutex_init(&self->lock, NULL);
 
-    if (!read_symbols(self, path, err) || !index_core(self, err) ||
-        !choose_files(self, options, err)) {
+    if (!read_symbols(self, path, &hints->only_addresses, err) ||
+        !index_core(self, hints->id, err) || !choose_files(self, options, err)) {
         close_source(&self->base);
         return NULL;
     }
@@ -463,6 +477,7 @@ struct symtrail_source *symtrail_open_kernel(struct symtrail *symbolizer,
     struct st_error err;
     struct symtrail_kernel_options chosen;
     bool ok = st_copy_options("symtrail_kernel_options", options, &chosen, sizeof chosen, &err);
-    return st_export_source(ok ? st_kernel_source_open(symbolizer, &chosen, &err) : NULL, &err,
-                            error);
+    struct st_kernel_hints none = {0};
+    return st_export_source(ok ? st_kernel_source_open(symbolizer, &chosen, &none, &err) : NULL,
+                            &err, error);
 }

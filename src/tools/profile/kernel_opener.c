@@ -6,8 +6,15 @@
 static void *open_kernel(void *context)
 {
     struct st_kernel_opener *opener = context;
-    struct symtrail_kernel_options running = {0};
-    opener->kernel = st_kernel_source_open(opener->symbolizer, &running, &opener->err);
+    struct symtrail_kernel_options options = {.kallsyms = opener->saved_list};
+    struct st_kernel_hints hints = {opener->saved_id};
+    opener->kernel = st_kernel_source_open(opener->symbolizer, &options, &hints, &opener->err);
+
+    /* Whoever saved the list may have been shown no addresses. */
+    if (!opener->kernel && st_is_running_kernel(&opener->saved_id)) {
+        options.kallsyms = NULL;
+        opener->kernel = st_kernel_source_open(opener->symbolizer, &options, &hints, &opener->err);
+    }
     return NULL;
 }
 

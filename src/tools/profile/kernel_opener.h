@@ -3,8 +3,13 @@
 
 #include "symbolize/symbolizer.h"
 
-/* A zeroed one has not begun. All of it is private. */
+/* A zeroed one has not begun. */
 struct st_kernel_opener {
+    const char
+        *saved_list; /* of the symbols of the kernel with this id; NULL for the running one */
+    struct st_build_id saved_id;
+
+    /* The rest is private. */
     struct symtrail *symbolizer;
     struct symtrail_source *kernel;
     struct st_error err;

@@ -46,10 +46,27 @@ static struct symtrail_source *open_file(struct st_symbolize_server *server,
     return source;
 }
 
+/* The running kernel is opened on first use, since then it may be known how much of it is needed.
+ */
+static bool open_kernel(struct st_symbolize_server *server, struct st_error *err)
+{
+    struct st_kernel_hints hints = {0};
+    if (server->is_last_batch) {
+        hints.only_addresses = server->addresses;
+    }
+    if (!server->source) {
+        server->source =
+            st_kernel_source_open(server->symbolizer, &server->request.kernel, &hints, err);
+    }
+    return server->source != NULL;
+}
+
 bool st_symbolize_open(struct st_symbolize_server *server, struct symtrail *symbolizer,
                        struct st_error *err)
 {
     const struct st_symbolize_request *request = &server->request;
+    const struct symtrail_kernel_options *kernel = &request->kernel;
+    server->symbolizer = symbolizer;
     if (request->file) {
         server->source = open_file(server, symbolizer, err);
     } else if (request->pid) {
@@ -57,7 +74,8 @@ bool st_symbolize_open(struct st_symbolize_server *server, struct symtrail *symb
     } else if (request->is_normalized) {
         server->source = st_normalized_source_open(symbolizer, err);
     } else {
-        server->source = st_kernel_source_open(symbolizer, &request->kernel, err);
+        return (!kernel->kallsyms && !kernel->vmlinux && !kernel->modules) ||
+               open_kernel(server, err);
     }
     return server->source != NULL;
 }
@@ -86,6 +104,9 @@ static bool take_symbol_offset(struct st_symbolize_server *server,
 {
     if (server->request.lookup_flags & SYMTRAIL_FILE_OFFSETS) {
         return st_fail(err, "with --offsets, a place cannot be given by its symbol");
+    }
+    if (!open_kernel(server, err)) {
+        return false;
     }
     if (server->addresses.count == 0) {
         follow_file(server);
@@ -127,6 +148,9 @@ bool st_symbolize_answer(void *context, struct st_error *err)
 {
     struct st_symbolize_server *server = context;
     const struct st_symbolize_request *request = &server->request;
+    if (!open_kernel(server, err)) {
+        return false;
+    }
     if (!server->has_symbol_offsets) {
         follow_file(server);
     }

@@ -27,7 +27,10 @@ struct st_symbolize_server {
     const struct st_output *output;
     st_u64s addresses; /* not answered yet; for normalized input, the numbers of its records */
 
+    bool is_last_batch;
+
     /* The rest is private. */
+    struct symtrail *symbolizer;
     struct symtrail_source *source;
     struct st_buffer room;
     struct st_watch watch; /* of request.file */

@@ -189,6 +189,14 @@ def test_running_kernel(running):
     assert [(r["symbol"], r["offset"]) for r in results] == [(running[a], 0) for a in addresses]
 
 
+def test_a_part_of_the_list_gives_what_the_whole_does(running):
+    """An address of no code makes the command read to the end."""
+    starts = sorted(running)
+    for address in [starts[0] - 1, *starts[:: len(starts) // 4], starts[-1] + (1 << 22)]:
+        alone, beside = (in_kernel([address + 1, *more])[0][0] for more in ([], [1]))
+        assert alone == beside
+
+
 def test_running_kernel_refuses_a_foreign_vmlinux(running, kernel):
     done = symtrail(
         "symbolize", "--vmlinux", kernel.folder / "vmlinux", hex(min(running)), status=1

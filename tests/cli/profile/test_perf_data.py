@@ -106,6 +106,19 @@ def test_perfs_own_copy_serves_for_a_deleted_program(app, tmp_path):
     assert percent(folded("--input", path)[0], ";main;.*;burn") > 80
 
 
+def test_the_kernel_is_named_from_perfs_copy_of_its_symbols(app, tmp_path):
+    copying = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=3000"]
+    path = record(tmp_path / "perf.data", f"{CLOCK} -g", *copying)
+    saved = list(tmp_path.glob(".debug/*/*/kallsyms"))
+    if not saved or " vfs_read\n" not in saved[0].read_text():
+        pytest.skip("perf may not sample the kernel or read its symbols: that needs CAP_PERFMON")
+    saved[0].write_text(saved[0].read_text().replace(" vfs_read\n", " as_saved\n"))
+    assert percent(folded("--input", path)[0], ";as_saved_") > 50
+
+    saved[0].write_text("0000000000000000 T _text\n")
+    assert percent(folded("--input", path)[0], ";vfs_read_") > 50
+
+
 def test_a_cut_or_damaged_file_gives_what_is_whole(app, tmp_path):
     path = record(tmp_path / "perf.data", f"{CLOCK} -g", app, "shares", "300")
     whole = path.read_bytes()

@@ -1,8 +1,8 @@
 /* Names for the addresses of a stored profile, which may be from another day or machine. */
 #include "formats/elf/notes.h"
-#include "procfs/sysfs.h"
 #include "symbolize/address_space.h"
 #include "symbolize/batch.h"
+#include "symbolize/kernel/kernel.h"
 #include "symbolize/result.h"
 #include "tools/profile/input/readers.h"
 
@@ -23,13 +23,6 @@ static void fill_results(struct st_profile *profile, const st_u32s *indexes,
     }
 }
 
-bool st_is_running_kernel(const struct st_build_id *id)
-{
-    struct st_build_id running;
-    st_sysfs_build_id((struct st_slice){0}, &running);
-    return id->size > 0 && st_build_id_equal(id, &running);
-}
-
 /*
  * Sets *slide to how far the kernel has moved since, as it does at each boot. Without a build id,
  * it must start and end where it did.
@@ -40,7 +33,7 @@ static struct symtrail_source *open_same_kernel(struct st_profile_input *input,
 {
     struct st_build_id id;
     bool has_id = st_build_id_parse(&id, st_slice_of(mapping->build_id));
-    if (has_id && !st_is_running_kernel(&id)) {
+    if (has_id && !input->kernel.saved_list && !st_is_running_kernel(&id)) {
         st_fail(err, "another kernel is running here");
         return NULL;
     }

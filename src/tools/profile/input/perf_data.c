@@ -1,5 +1,6 @@
 /* Reads perf.data by replaying its records to the recorder that live samples go to. */
 #include "formats/elf/notes.h"
+#include "symbolize/kernel/kernel.h"
 #include "tools/profile/gaps.h"
 #include "tools/profile/input/perf_file.h"
 #include "tools/profile/input/perf_mapped_files.h"
@@ -133,6 +134,7 @@ static void map_kernel_code(struct perf_reader *reader, const struct st_mapping 
     st_must(st_vmas_map(&reader->kernel_code, &vma));
     if (is_core) {
         reader->kept->files.has_our_kernel = st_is_running_kernel(&id);
+        st_perf_use_cached_kallsyms(reader->kept->files.input, &id);
     }
 }
 
@@ -155,7 +157,8 @@ static void take_change(void *context, const struct st_change *change)
 static void expect_kernel(struct st_profile_input *input)
 {
     const struct st_perf_replay *kept = input->replay;
-    if (input->symbolizes && kept->files.has_our_kernel && kept->recorder.has_kernel_frames) {
+    bool has_kernel = kept->files.has_our_kernel || input->kernel.saved_list;
+    if (input->symbolizes && has_kernel && kept->recorder.has_kernel_frames) {
         st_kernel_opener_begin(&input->kernel, input->symbolizer);
     }
 }

@@ -34,24 +34,37 @@ static bool is_unchanged(void *context, const struct st_file *file, struct st_er
                       file->path);
 }
 
-/* perf record keeps a copy of each file that has samples. */
+/* perf record keeps a copy of each file that has samples, and of the kernel's symbols. */
+static bool find_in_cache(struct st_path *path, const struct st_build_id *id, const char *name)
+{
+    char text[ST_BUILD_ID_TEXT_SIZE];
+    const char *folder = getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    st_build_id_format(id, text);
+    return id->size > 0 && (folder || home) &&
+           st_path_format(path, "%s%s/.build-id/%.2s/%s/%s", folder ? folder : home,
+                          folder ? "" : "/.debug", text, text + 2, name) &&
+           access(path->text, R_OK) == 0;
+}
+
 static struct st_file *open_cached(const struct st_settings *settings,
                                    const struct st_mapping *mapping)
 {
-    char id[ST_BUILD_ID_TEXT_SIZE];
-    const char *folder = getenv("PERF_BUILDID_DIR");
-    const char *home = getenv("HOME");
     struct st_path path;
-    st_build_id_format(&mapping->build_id, id);
-    if ((!folder && !home) ||
-        !st_path_format(&path, "%s%s/.build-id/%.2s/%s/%s", folder ? folder : home,
-                        folder ? "" : "/.debug", id, id + 2,
-                        st_mapping_is_vdso(mapping) ? "vdso" : "elf") ||
-        access(path.text, R_OK) != 0) {
+    if (!find_in_cache(&path, &mapping->build_id, st_mapping_is_vdso(mapping) ? "vdso" : "elf")) {
         return NULL;
     }
     struct st_wanted_file wanted = {.path = path.text, .id = mapping->build_id};
     return st_locate_program(settings, &wanted, &(struct st_error){0});
+}
+
+void st_perf_use_cached_kallsyms(struct st_profile_input *input, const struct st_build_id *id)
+{
+    struct st_path path;
+    if (!input->kernel.has_begun && find_in_cache(&path, id, "kallsyms")) {
+        input->kernel.saved_list = st_profile_keep(&input->profile, st_slice_of(path.text));
+        input->kernel.saved_id = *id;
+    }
 }
 
 static struct st_file *open_own_vdso(const struct st_mapping *mapping, struct st_error *err)

@@ -44,5 +44,3 @@ void st_name_stored_locations(struct st_profile_input *input);
 
 /* Names the locations in the kernel's mapping, if that kernel is running. Else it adds a note. */
 void st_name_stored_kernel(struct st_profile_input *input);
-
-bool st_is_running_kernel(const struct st_build_id *id);
