@@ -31,9 +31,15 @@ def allow_cores() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (most, most))
 
 
-def make_core(program: Path) -> Path:
+def build(folder: Path) -> Path:
+    program = folder / "dies"
+    output(["cc", "-g", "-O2", "-w", "-pthread", ROOT / "tests/programs/dies.c", "-o", program])
+    return program
+
+
+def make_core(program: Path, threads: int) -> Path:
     """The kernel's core if it lands in the working folder, else GDB's."""
-    command: Command = [program, "threads", str(THREADS - 2)]
+    command: Command = [program, "threads", str(threads - 2)]
     subprocess.run(command, cwd=program.parent, preexec_fn=allow_cores, check=False)
     if not list(program.parent.glob("core*")):
         save = f"gcore {program.parent}/core"
@@ -75,9 +81,8 @@ def check_arguments(ours: Command, program: Path, core: Path) -> int:
 
 def run() -> str:
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder) / "dies"
-        output(["cc", "-g", "-O2", "-w", "-pthread", ROOT / "tests/programs/dies.c", "-o", program])
-        core = make_core(program)
+        program = build(Path(folder))
+        core = make_core(program, THREADS)
         steps = ["set backtrace past-main", "thread apply all bt"]
         flags = [word for step in steps for word in ("-ex", step)]
         commands: dict[str, Command] = {
