@@ -9,6 +9,7 @@
 #define HUGE_PAGE (2 * ST_MIB)
 #define FIRST_BLOCK (256 * ST_KIB) /* small modules never get past it */
 #define LANE_RUN (16 * ST_KIB)
+#define FIRST_RUN (4 * ST_KIB) /* from the heap: a mapping costs more than most crashes do */
 #define LARGEST_IN_LANE (LANE_RUN / 8)
 #define ALIGNMENT 8
 #define PAGES_ASKED_AT_ONCE 4096
@@ -33,6 +34,7 @@ void st_arena_free(struct st_arena *arena)
         munmap(block->bytes, block->size);
         free(block);
     }
+    free(arena->first_run);
     pthread_mutex_destroy(&arena->lock);
 }
 
@@ -93,6 +95,19 @@ static uint8_t *take(struct st_arena *arena, size_t size)
     return taken;
 }
 
+static void refill(struct st_arena *arena, struct st_arena_lane *lane)
+{
+    pthread_mutex_lock(&arena->lock);
+    bool is_first = !arena->first_run && !arena->blocks;
+    if (is_first) {
+        lane->next = arena->first_run = calloc(1, FIRST_RUN + ST_SLACK);
+    } else {
+        lane->next = take_locked(arena, LANE_RUN);
+    }
+    lane->left = !lane->next ? 0 : is_first ? FIRST_RUN : LANE_RUN;
+    pthread_mutex_unlock(&arena->lock);
+}
+
 static struct st_arena_lane *lock_lane(struct st_arena *arena)
 {
     static atomic_uint threads_seen;
@@ -117,8 +132,7 @@ void *st_arena_alloc(struct st_arena *arena, size_t size)
     size = st_align_up(size ? size : 1, ALIGNMENT);
     struct st_arena_lane *lane = lock_lane(arena);
     if (ST_UNLIKELY(size > lane->left)) {
-        lane->next = take(arena, LANE_RUN);
-        lane->left = lane->next ? LANE_RUN : 0;
+        refill(arena, lane);
     }
 
     uint8_t *taken = lane->next;
@@ -168,7 +182,7 @@ static size_t resident_size(const struct st_arena_block *block)
 
 size_t st_arena_resident(const struct st_arena *arena)
 {
-    size_t total = 0;
+    size_t total = arena->first_run ? FIRST_RUN : 0;
     for (const struct st_arena_block *block = arena->blocks; block; block = block->older) {
         total += resident_size(block);
     }

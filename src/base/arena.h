@@ -25,6 +25,7 @@ struct st_arena {
     struct st_arena_lane lanes[ST_ARENA_LANES];
     pthread_mutex_t lock; /* guards the rest */
     struct st_arena_block *blocks;
+    uint8_t *first_run; /* or NULL */
     uint8_t *next;
     size_t left;
     _Atomic size_t size; /* bytes mapped for dense use */
