@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-#define FIRST_BYTES 1024
+#define FIRST_BYTES (1024 - ST_SLACK) /* glibc keeps no larger blocks for each thread */
 
 bool st_vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 {

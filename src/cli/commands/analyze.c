@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "cli/heap.h"
 #include "cli/options/values.h"
 #include "cli/shared/common.h"
 #include "io/escape.h"
@@ -128,6 +129,7 @@ static bool run(struct st_cli *cli)
 
     struct analyze_args args = {.request = {.complaints = {complain}, .base_names = is_link}};
     struct st_analyze_outcome outcome;
+    st_give_threads_own_heaps();
     if (!st_cli_parse(cli, &args) || !complete_request(cli, &args) ||
         !st_cli_open_symbolizer(cli) ||
         !st_analyze(cli->symbolizer, &args.request, &outcome, &cli->err)) {

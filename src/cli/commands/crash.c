@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cli/heap.h"
 #include "cli/shared/common.h"
 #include "cli/shared/sources.h"
 #include "target/signals.h"
@@ -180,6 +181,7 @@ static bool run(struct st_cli *cli)
         .style = (enum st_crash_style)cli->format,
     };
     st_inputs_init(&inputs);
+    st_give_threads_own_heaps();
     return list_inputs(cli, &inputs) && st_cli_open_symbolizer(cli) && report(cli, crashes);
 }
 
