@@ -16,7 +16,7 @@ BUILD = ROOT / "build"
 SYMTRAIL = BUILD / "symtrail"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "symtrail"
 DEBIAN_NAMES = ("libstdc++", "python", "libc", "ceph", "vmlinux")
-CORPUS_NAMES = (*DEBIAN_NAMES, "rust", "server", "clang++")
+CORPUS_NAMES = (*DEBIAN_NAMES, "rust", "server", "fabric")
 
 MEANS = ("Mean of Debian's", "Mean of all")
 

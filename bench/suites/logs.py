@@ -27,7 +27,7 @@ PLACE = 61
 # The corpus files that have code, with where they may be loaded and in what steps.
 LOADED = {
     "libstdc++": (0x7F0000000000, 1 << 12),
-    "clang++": (0x7F0000000000, 1 << 12),
+    "fabric": (0x7F0000000000, 1 << 12),
     "rust": (0x550000000000, 1 << 12),
     "python": (0, 0),
     "vmlinux": (0, 1 << 21),

@@ -45,8 +45,8 @@ METHOD = """\
 `bench/corpus.sh` gets eight files. Five are debug builds from Debian 12: `libstdc++` (C++),
 `python` (C), `libc` (C and assembly, zlib), `ceph` (C++, zlib, 146 MiB of `.debug_info`) and
 `vmlinux` (C, 157 MiB). `rust` is the library in Sentry's `symbolic` wheel (LTO, 22 MiB), and
-`server` a debug build of miniserve. `clang++` is synthetic: it is built from `bench/containers.cc`,
-and has no `.debug_aranges`. Means are geometric. Addresses are drawn evenly from
+`server` a debug build of miniserve. `fabric` is React Native's renderer, as clang built it for
+Android, and has no `.debug_aranges`. Means are geometric. Addresses are drawn evenly from
 the bytes of their functions. Each tool reads them from a file and prints function, file, line and
 inlines, demangled, with no cache on disk. The peers are the `addr2line` (gimli) and `blazesym`
 crates, through the drivers in `bench/peers` (release builds with LTO, zlib-rs and buffered output),
