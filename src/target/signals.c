@@ -101,6 +101,12 @@ static void release_stream_signals(void)
 
 void st_end_streams_on_hangup(void)
 {
+    static bool is_done;
+    if (is_done) {
+        return;
+    }
+    is_done = true;
+
     struct st_error ignored;
     st_ending_signals(&stream_signals);
     sigdelset(&stream_signals, SIGINT);
