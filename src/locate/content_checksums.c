@@ -65,11 +65,8 @@ static uint64_t sum_sections(const struct st_elf *elf,
 
 static uint64_t sum_functions(struct st_elf *elf, uint32_t table_type)
 {
-    const struct st_elf_section *section = st_elf_section_of_type(elf, table_type);
     struct st_elf_symbols symbols;
-    struct st_error ignored;
-    if (!section ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &symbols, &ignored)) {
+    if (!st_elf_symbols_of_type(elf, table_type, &symbols)) {
         return 0;
     }
 

@@ -33,11 +33,8 @@ struct st_machine_code {
 /* $t, $a and $d tell where Thumb code, Arm code and data begin (ELF for the Arm Architecture). */
 static void read_marks(struct st_elf *elf, st_u64s *marks)
 {
-    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
     struct st_elf_symbols table;
-    struct st_error ignored;
-    if (!section ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &table, &ignored)) {
+    if (!st_elf_symbols_of_type(elf, SHT_SYMTAB, &table)) {
         return;
     }
 

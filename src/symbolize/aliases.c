@@ -64,12 +64,9 @@ static bool is_candidate(const struct st_aliases *aliases, const struct st_elf_s
 
 static bool open_symbols(struct st_aliases *aliases)
 {
-    struct st_error ignored;
     struct st_elf *elf = aliases->module->elf;
-    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
-    section = section ? section : st_elf_section_of_type(elf, SHT_DYNSYM);
-    if (!section ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &aliases->symbols, &ignored)) {
+    uint32_t type = st_elf_section_of_type(elf, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM;
+    if (!st_elf_symbols_of_type(elf, type, &aliases->symbols)) {
         return false;
     }
     aliases->names =

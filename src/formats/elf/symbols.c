@@ -60,6 +60,14 @@ bool st_elf_symbols_open(struct st_elf *elf, size_t index, struct st_elf_symbols
     return symbols->names != NULL;
 }
 
+bool st_elf_symbols_of_type(struct st_elf *elf, uint32_t type, struct st_elf_symbols *symbols)
+{
+    struct st_error ignored;
+    const struct st_elf_section *section = st_elf_section_of_type(elf, type);
+    return section &&
+           st_elf_symbols_open(elf, (size_t)(section - elf->sections), symbols, &ignored);
+}
+
 /* The file offsets that PT_DYNAMIC gives; 0 for those that it lacks. */
 struct dynamic_tables {
     uint64_t symbols;

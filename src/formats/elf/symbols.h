@@ -28,6 +28,9 @@ struct st_elf_symbols {
 bool st_elf_symbols_open(struct st_elf *elf, size_t index, struct st_elf_symbols *symbols,
                          struct st_error *err);
 
+/* Opens SHT_SYMTAB or SHT_DYNSYM. False if the file has none, or a damaged one. */
+bool st_elf_symbols_of_type(struct st_elf *elf, uint32_t type, struct st_elf_symbols *symbols);
+
 /* Opens the dynamic symbols of a file that has no section headers, by way of PT_DYNAMIC. */
 bool st_elf_symbols_open_dynamic(struct st_elf *elf, struct st_elf_symbols *symbols,
                                  struct st_error *err);

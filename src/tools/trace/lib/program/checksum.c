@@ -10,11 +10,8 @@
 /* A sum, as strip and objcopy may reorder the table. */
 static void sum_symbols(struct st_elf *elf, uint32_t checksums[ST_CHECKSUM_KINDS])
 {
-    const struct st_elf_section *section = st_elf_section_of_type(elf, SHT_SYMTAB);
     struct st_elf_symbols table;
-    struct st_error ignored;
-    if (!section ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &table, &ignored)) {
+    if (!st_elf_symbols_of_type(elf, SHT_SYMTAB, &table)) {
         return;
     }
     for (size_t i = 1; i < table.count; i++) {

@@ -157,11 +157,8 @@ const struct st_trace_symbol *st_trace_symbols_at(const struct st_trace_symbols 
 static const struct st_trace_symbol *find_constant(const struct st_trace_symbols *all,
                                                    struct st_elf *elf, const char *name)
 {
-    const struct st_elf_section *section = elf ? st_elf_section_of_type(elf, SHT_SYMTAB) : NULL;
     struct st_elf_symbols table;
-    struct st_error ignored;
-    if (!section ||
-        !st_elf_symbols_open(elf, (size_t)(section - elf->sections), &table, &ignored)) {
+    if (!elf || !st_elf_symbols_of_type(elf, SHT_SYMTAB, &table)) {
         return NULL;
     }
     for (size_t i = 1; i < table.count; i++) {
