@@ -11,6 +11,7 @@ import pytest
 
 from support import crash_logs as logs
 from support.crash_logs import crashes, no_core, stripped
+from support.futures import wait_until_asleep
 from support.tools import TIMEOUT, need, package, run
 
 pytestmark = pytest.mark.slow
@@ -18,13 +19,15 @@ pytestmark = pytest.mark.slow
 PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
 
 
-def log_of_killed(command, folder, ready, last):
-    """It gets SIGSEGV at the line that has `ready`, and is ended at the one that has `last`."""
+def log_of_killed(command, folder, ready, last, rests=True):
+    """It gets SIGSEGV after the line that has `ready`, and is ended at the one that has `last`."""
     lines = []
     with subprocess.Popen(command, preexec_fn=no_core, cwd=folder, **PIPED) as server:
         for line in server.stdout:
             lines.append(line)
             if ready in line:
+                if rests:  # a thread that is just starting dies without a report
+                    wait_until_asleep(server.pid)
                 server.send_signal(signal.SIGSEGV)
             if last in line:
                 break
@@ -66,7 +69,8 @@ def test_mysql(tmp_path):
     program = home / "bin/mysqld"
     released = stripped(program, tmp_path / "bin")
     command = [released, *mysql_flags(tmp_path), "--initialize-insecure"]
-    text = log_of_killed(command, tmp_path, "InnoDB initialization has ended", "The manual page")
+    ready = "InnoDB initialization has ended"
+    text = log_of_killed(command, tmp_path, ready, "The manual page", rests=False)
     (found,), _ = crashes(text, "--exe", program)
     stack = found["threads"][0]["stack"]
     assert (found["format"], found["signal"]) == ("mysql", signal.SIGSEGV)
