@@ -233,16 +233,11 @@ static void suspect_thread(struct doubt_search *self, uint32_t thread)
 /* Any value with a vtable may be in a box that we cannot reach. Printing one does not keep it. */
 static void suspect_trait_objects(struct doubt_search *self, struct st_rust_index *index)
 {
-    ST_CLEANUP(st_dict_free) struct st_dict seen = {0}; /* each unit has its own copy of a type */
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         ST_VEC_EACH (vtable, &index->units[i].vtables) {
             struct st_die die;
-            if (!st_rust_die(index, vtable->die, &die)) {
-                continue;
-            }
-            struct st_slice name = st_die_name(&die);
-            if (!st_rust_mentions(name, " as core::fmt::") && !st_dict_get(&seen, ST_KEY(name))) {
-                st_must(st_dict_put(&seen, ST_KEY(name), 1));
+            if (st_rust_die(index, vtable->die, &die) &&
+                !st_rust_mentions(st_die_name(&die), " as core::fmt::")) {
                 suspect(self, st_rust_vtable_type(index, vtable->die), anyone);
             }
         }
