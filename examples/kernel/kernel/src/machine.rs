@@ -11,12 +11,15 @@ pub const RAM: core::ops::Range<usize> = 0x8000_0000..0x8800_0000;
 
 const TICKS_PER_MS: usize = 10_000;
 const TIMER_INTERRUPT: usize = 1 << 5;
+const LINE_STATUS: usize = UART + 5;
+const HAS_ROOM: u8 = 1 << 5;
 
 struct Uart;
 
 impl Write for Uart {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for byte in text.bytes() {
+            while unsafe { (LINE_STATUS as *const u8).read_volatile() } & HAS_ROOM == 0 {}
             unsafe { (UART as *mut u8).write_volatile(byte) };
         }
         Ok(())
