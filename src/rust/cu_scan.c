@@ -1,8 +1,21 @@
 /* The one pass over a unit. It lists DIEs for the index, and reads as little of them as it can. */
 #include "formats/dwarf/locations.h"
 #include "rust/names.h"
+#include "rust/search.h"
 
 #define MOST_NAMESPACES_OPEN 256
+
+/* All but `code`, which its reader frees. */
+#define EACH_LIST(apply)                                                                           \
+    apply(namespaces);                                                                             \
+    apply(types);                                                                                  \
+    apply(named_functions);                                                                        \
+    apply(impls);                                                                                  \
+    apply(polls);                                                                                  \
+    apply(functions);                                                                              \
+    apply(statics);                                                                                \
+    apply(vtables);                                                                                \
+    apply(escaping_states)
 
 struct open_namespace {
     uint32_t index;
@@ -28,7 +41,9 @@ static bool has(const struct rust_cu_scan *self, enum st_slot slot)
 
 static struct st_slice name_of(const struct rust_cu_scan *self)
 {
-    return st_rust_own_string(&self->walk.die, DW_AT_name);
+    return has(self, ST_SLOT_NAME)
+               ? st_unit_string(self->walk.die.unit, &self->walk.slots.values[ST_SLOT_NAME])
+               : st_rust_own_string(&self->walk.die, DW_AT_name);
 }
 
 static uint64_t current_path(const struct rust_cu_scan *self)
@@ -43,6 +58,16 @@ static void list_die(struct rust_cu_scan *self, st_rust_keyed_dies *list, uint64
     st_vec_add(list, (struct st_rust_keyed_die){key, st_rust_ref(&self->walk.die)});
 }
 
+static uint32_t offset_in_unit(const struct rust_cu_scan *self)
+{
+    return (uint32_t)(st_rust_ref(&self->walk.die) - st_die_in_unit(self->walk.die.unit, 0));
+}
+
+static void list_by_path(struct rust_cu_scan *self, st_u64s *list)
+{
+    st_vec_add(list, st_rust_listed(current_path(self), offset_in_unit(self)));
+}
+
 static void open_namespace(struct rust_cu_scan *self)
 {
     uint32_t number = (uint32_t)self->out->namespaces.count;
@@ -52,8 +77,8 @@ static void open_namespace(struct rust_cu_scan *self)
     }
     struct st_rust_namespace added = {
         .name = name_of(self),
-        .start = st_rust_ref(&self->walk.die),
-        .end = UINT64_MAX,
+        .start = offset_in_unit(self),
+        .end = UINT32_MAX,
         .parent_distance = number - open.index,
     };
     added.path = st_rust_path(current_path(self), added.name);
@@ -75,7 +100,7 @@ static void list_function(struct rust_cu_scan *self)
     }
 
     if (has(self, ST_SLOT_NAME)) {
-        list_die(self, &self->out->named_functions, current_path(self));
+        list_by_path(self, &self->out->named_functions);
     }
 
     struct open_namespace *open = self->open_count ? &self->open[self->open_count - 1] : NULL;
@@ -86,8 +111,9 @@ static void list_function(struct rust_cu_scan *self)
         open->is_listed = true;
         list_die(self, &self->out->impls, open->impl);
     }
-    if (open->impl == current_path(self) && st_rust_is_poll_name(name_of(self))) {
+    if (open->impl == current_path(self) && has(self, ST_SLOT_NAME)) {
         list_die(self, &self->out->polls, 0);
+        st_unit_prefetch_string(self->out->dwarf, &self->walk.slots.values[ST_SLOT_NAME]);
     }
 }
 
@@ -107,7 +133,7 @@ static void list_outer(struct rust_cu_scan *self)
     self->outer = self->walk.die;
     while (self->open_count >= self->walk.depth) {
         self->out->namespaces.items[self->open[--self->open_count].index].end =
-            st_rust_ref(&self->walk.die);
+            offset_in_unit(self);
     }
 
     if (abbrev->tag == DW_TAG_namespace && self->open_count < MOST_NAMESPACES_OPEN) {
@@ -115,7 +141,7 @@ static void list_outer(struct rust_cu_scan *self)
         return;
     }
     if (abbrev->tag == DW_TAG_structure_type) {
-        list_die(self, &self->out->types, current_path(self));
+        list_by_path(self, &self->out->types);
     } else if (abbrev->tag == DW_TAG_subprogram) {
         list_function(self);
     } else if (abbrev->tag == DW_TAG_variable) {
@@ -162,11 +188,33 @@ static void list_code(struct rust_cu_scan *self, bool is_outer)
     }
 }
 
+/* The names of methods are far apart, so they are read last, when they have come from memory. */
+static void keep_only_polls(struct st_rust_unit *unit)
+{
+    size_t kept = 0;
+    ST_VEC_EACH (method, &unit->polls) {
+        struct st_die die;
+        if (st_rust_die_in(unit->dwarf, method->die, &die) &&
+            st_rust_is_poll_name(st_rust_own_string(&die, DW_AT_name))) {
+            unit->polls.items[kept++] = *method;
+        }
+    }
+    unit->polls.count = kept;
+}
+
 void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,
                      enum st_index_depth depth, struct st_rust_unit *out)
 {
+#define CLEAR(list) out->list.count = 0
+    EACH_LIST(CLEAR);
+    CLEAR(code);
+    out->dwarf = NULL;
+    out->name = out->directory = (struct st_slice){0};
+    out->has_variables = false;
+
     struct st_die root;
-    if (unit->language != DW_LANG_Rust || !st_die_at(unit, unit->root_at, &root)) {
+    if (unit->language != DW_LANG_Rust || unit->size > UINT32_MAX ||
+        !st_die_at(unit, unit->root_at, &root)) {
         return;
     }
     out->dwarf = unit;
@@ -195,4 +243,23 @@ void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *un
             list_code(&self, is_outer);
         }
     }
+    keep_only_polls(out);
+}
+
+struct st_rust_unit st_rust_unit_keep(struct st_rust_unit *unit, struct st_arena *arena)
+{
+    struct st_rust_unit copy = *unit;
+#define COPY(list)                                                                                 \
+    copy.list.items = st_must(                                                                     \
+        st_arena_copy(arena, unit->list.items, unit->list.count * sizeof *unit->list.items))
+    EACH_LIST(COPY);
+    memset(&unit->code, 0, sizeof unit->code);
+    return copy;
+}
+
+void st_rust_unit_free(struct st_rust_unit *unit)
+{
+#define FREE(list) st_vec_free(&unit->list)
+    EACH_LIST(FREE);
+    FREE(code);
 }

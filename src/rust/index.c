@@ -14,11 +14,6 @@
 #define IN_SPLIT_UNIT (1ULL << 62)
 #define UNIT_SHIFT 32
 
-enum {
-    EMPTY = 1,
-    LISTED
-};
-
 struct parallel_cu_scan {
     struct st_rust_index *index;
     enum st_index_depth depth;
@@ -60,14 +55,31 @@ static const struct st_unit *open_unit(struct st_rust_index *index, struct st_ru
     return unit;
 }
 
+static void scan_unit(struct st_rust_index *index, struct st_rust_unit *entry,
+                      enum st_index_depth depth, struct st_rust_unit *scratch)
+{
+    const struct st_unit *content = entry->content;
+    st_rust_scan_cu(index, content, depth, scratch);
+    *entry = st_rust_unit_keep(scratch, &index->arena);
+    entry->is_opened = true;
+    entry->content = content;
+}
+
+/* It leaves the skeletons that are not open yet. */
 static void scan_units(void *context)
 {
     struct parallel_cu_scan *scan = context;
-    const struct st_rust_index *index = scan->index;
+    struct st_rust_index *index = scan->index;
+    ST_CLEANUP(st_rust_unit_free) struct st_rust_unit scratch = {0};
     for (size_t i; (i = scan->next++) < index->unit_starts.count;) {
         struct st_rust_unit *entry = &index->units[i];
+        if (!entry->is_opened) {
+            const struct st_unit *unit = unit_holding(index, index->unit_starts.items[i]);
+            entry->is_opened = !unit || !unit->split_name.form;
+            entry->content = entry->is_opened ? unit : NULL;
+        }
         if (entry->content && !entry->dwarf) {
-            st_rust_scan_cu(index, entry->content, scan->depth, entry);
+            scan_unit(index, entry, scan->depth, &scratch);
         }
     }
 }
@@ -114,17 +126,26 @@ static void merge_unit(struct st_rust_index *index, const struct st_rust_unit *u
     }
 }
 
-static void read_units(struct st_rust_index *index, enum st_index_depth depth)
+static void scan_in_parallel(struct st_rust_index *index, enum st_index_depth depth, uint64_t size)
 {
     struct parallel_cu_scan scan = {.index = index, .depth = depth};
     unsigned jobs = index->module->settings->jobs ?: st_processor_count();
-    uint64_t size = 0;
-    list_units(index);
-    for (size_t i = 0; i < index->unit_starts.count; i++) {
-        const struct st_unit *unit = open_unit(index, &index->units[i]);
-        size += unit ? unit->size : 0;
-    }
     st_run_parallel((unsigned)st_min(jobs, size / BYTES_PER_THREAD + 1), scan_units, &scan);
+}
+
+static void read_units(struct st_rust_index *index, enum st_index_depth depth)
+{
+    list_units(index);
+    scan_in_parallel(index, depth, index->dwarf->sections[ST_DEBUG_INFO]->size);
+
+    uint64_t split_size = 0;
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        struct st_rust_unit *entry = &index->units[i];
+        split_size += !entry->is_opened && open_unit(index, entry) ? entry->content->size : 0;
+    }
+    if (split_size > 0) {
+        scan_in_parallel(index, depth, split_size);
+    }
 
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         merge_unit(index, &index->units[i]);
@@ -198,7 +219,8 @@ void st_rust_index_scan_unit(struct st_rust_index *index, st_die_ref ref)
     list_units(index);
     struct st_rust_unit *entry = entry_for(index, ref);
     if (entry && !entry->dwarf && open_unit(index, entry)) {
-        st_rust_scan_cu(index, entry->content, ST_INDEX_TYPES, entry);
+        ST_CLEANUP(st_rust_unit_free) struct st_rust_unit scratch = {0};
+        scan_unit(index, entry, ST_INDEX_TYPES, &scratch);
     }
 }
 
@@ -240,31 +262,17 @@ struct st_rust_index *st_rust_index_open(struct st_module *module, enum st_index
     return NULL;
 }
 
-void st_rust_unit_free(struct st_rust_unit *unit)
-{
-    st_vec_free(&unit->namespaces);
-    st_vec_free(&unit->types);
-    st_vec_free(&unit->named_functions);
-    st_vec_free(&unit->impls);
-    st_vec_free(&unit->polls);
-    st_vec_free(&unit->functions);
-    st_vec_free(&unit->statics);
-    st_vec_free(&unit->vtables);
-    st_vec_free(&unit->code);
-    st_vec_free(&unit->escaping_states);
-}
-
 void st_rust_index_close(struct st_rust_index *index)
 {
     if (!index) {
         return;
     }
     for (size_t i = 0; i < index->unit_starts.count; i++) {
-        st_rust_unit_free(&index->units[i]);
+        st_vec_free(&index->units[i].code);
     }
-    struct st_map *maps[] = {&index->vtables,       &index->impls,        &index->polls,
-                             &index->listed,        &index->types,        &index->scopes,
-                             &index->untyped_polls, &index->untyped_tasks};
+    struct st_map *maps[] = {&index->vtables,       &index->impls,         &index->polls,
+                             &index->listed,        &index->types,         &index->scopes,
+                             &index->untyped_polls, &index->untyped_tasks, &index->unique_types};
     for (size_t i = 0; i < ST_COUNT(maps); i++) {
         st_map_free(maps[i]);
     }
@@ -297,30 +305,38 @@ uint64_t st_rust_path_of(struct st_slice name)
     return path;
 }
 
-bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out)
+void st_rust_prefetch_die(const struct st_rust_index *index, st_die_ref ref)
 {
-    const struct st_rust_unit *split = ref & IN_SPLIT_UNIT ? entry_for(index, ref) : NULL;
-    const struct st_unit *unit = split ? split->content : unit_holding(index, ref);
-    return unit && st_rust_die_in(unit, ref, out);
+    if (!(ref & (IN_SPLIT_UNIT | ST_IN_SUPPLEMENT))) {
+        st_lazy_section_prefetch(index->dwarf->sections[ST_DEBUG_INFO], ref);
+    }
 }
 
-const struct st_rust_namespace *st_rust_namespace_in(const struct st_rust_unit *unit,
-                                                     st_die_ref ref)
+bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out)
 {
-    const struct st_rust_namespace *all = unit->namespaces.items;
-    size_t before = ST_PARTITION_POINT(i, unit->namespaces.count, all[i].start < ref);
-    const struct st_rust_namespace *space = before ? &all[before - 1] : NULL;
-    while (space && ref >= space->end) {
-        space = st_rust_parent(space);
+    const struct st_rust_unit *entry = entry_for(index, ref);
+    const struct st_unit *unit = entry ? entry->content : NULL;
+    if (!(ref & IN_SPLIT_UNIT) && (!unit || unit->skeleton || !st_unit_holds(unit, ref))) {
+        unit = unit_holding(index, ref);
     }
-    return space;
+    return unit && st_rust_die_in(unit, ref, out);
 }
 
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref)
 {
-    const struct st_rust_unit *entry = entry_for(index, ref);
-    return entry ? st_rust_namespace_in(entry, ref) : NULL;
+    const struct st_rust_unit *unit = entry_for(index, ref);
+    if (!unit || !unit->dwarf) {
+        return NULL;
+    }
+    const struct st_rust_namespace *all = unit->namespaces.items;
+    uint64_t at = ref - st_die_in_unit(unit->dwarf, 0);
+    size_t before = ST_PARTITION_POINT(i, unit->namespaces.count, all[i].start < at);
+    const struct st_rust_namespace *space = before ? &all[before - 1] : NULL;
+    while (space && at >= space->end) {
+        space = st_rust_parent(space);
+    }
+    return space;
 }
 
 struct st_declaration st_rust_declared_at(struct st_rust_index *index, const struct st_die *die)
@@ -342,37 +358,6 @@ const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struc
         index->ranges.count = 0;
     }
     return &index->ranges;
-}
-
-/* The names of types are long, so those of a namespace are read only once it is asked for. */
-bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path)
-{
-    uint64_t state = st_map_get(&index->listed, path);
-    if (state) {
-        return state == LISTED;
-    }
-
-    state = EMPTY;
-    for (size_t i = 0; i < index->unit_starts.count; i++) {
-        ST_VEC_EACH (type, &index->units[i].types) {
-            struct st_die die;
-            if (type->key == path && st_rust_die(index, type->die, &die) &&
-                !st_rust_is_declaration(&die)) {
-                st_must(st_dict_put(&index->named, ST_KEY(st_key_of(path), st_die_name(&die)),
-                                    type->die));
-                state = LISTED;
-            }
-        }
-    }
-    st_must(st_map_put(&index->listed, path, state));
-    return state == LISTED;
-}
-
-st_die_ref st_rust_named(struct st_rust_index *index, uint64_t path, struct st_slice name)
-{
-    return st_rust_has_namespace(index, path)
-               ? st_dict_get(&index->named, ST_KEY(st_key_of(path), name))
-               : ST_NO_DIE;
 }
 
 const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_index *index,

@@ -27,8 +27,8 @@ uint64_t st_rust_path_of(struct st_slice name);
 struct st_rust_namespace {
     struct st_slice name;
     uint64_t path;
-    st_die_ref start;
-    st_die_ref end;
+    uint32_t start; /* of its DIEs, from the unit's start */
+    uint32_t end;
     uint32_t parent_distance; /* back in its unit's array; 0 for an outermost one */
 };
 
@@ -51,8 +51,8 @@ struct st_rust_unit {
     struct st_slice name;
     struct st_slice directory;
     ST_VEC(struct st_rust_namespace) namespaces; /* by their starts */
-    st_rust_keyed_dies types;                    /* by the path of their namespace */
-    st_rust_keyed_dies named_functions;          /* likewise */
+    st_u64s types;                               /* see rust/search.h */
+    st_u64s named_functions;                     /* likewise */
     st_rust_keyed_dies impls;                    /* one function below each impl, by its path */
     st_rust_keyed_dies polls;                    /* the trait methods called "poll" */
     st_rust_keyed_dies functions;                /* these three are by ELF address */
@@ -83,6 +83,8 @@ struct st_rust_index {
 
     struct st_slice workspace; /* see rust/origin.c */
     ST_VEC(struct st_slice) library_folders;
+    bool has_one_std; /* and not two versions */
+    bool has_one_tokio;
 
     st_u64s unit_starts; /* for a split unit, that of its skeleton */
     struct st_rust_unit *units;
@@ -98,6 +100,7 @@ struct st_rust_index {
     struct st_map listed; /* 1 for a namespace with no types, 2 if they are in `named` */
     struct st_dict named;
     struct st_map types;
+    struct st_map unique_types; /* those that their name tells, by their identity */
     struct st_map scopes;
     bool knows_untyped; /* these four are for rust/runtimes/untyped.c */
     bool has_untyped_tasks;
@@ -138,11 +141,19 @@ void st_rust_index_complete(struct st_rust_index *index);
  */
 const struct st_unit *st_rust_index_unit(struct st_rust_index *index, uint64_t offset);
 
-/* Lists a unit's DIEs, as far as it can be read. Any thread may call it. */
+/*
+ * Lists a unit's DIEs, as far as it can be read. `out` is zeroed, or from an earlier call, whose
+ * lists are replaced. Any thread may call it.
+ */
 void st_rust_scan_cu(const struct st_rust_index *index, const struct st_unit *unit,
                      enum st_index_depth depth, struct st_rust_unit *out);
 void st_rust_unit_free(struct st_rust_unit *unit);
 
+/* A copy whose lists are in the arena, and must not grow; but it takes `code` over. */
+struct st_rust_unit st_rust_unit_keep(struct st_rust_unit *unit, struct st_arena *arena);
+
+/* A hint for the processor's cache, before the next. */
+void st_rust_prefetch_die(const struct st_rust_index *index, st_die_ref ref);
 bool st_rust_die(struct st_rust_index *index, st_die_ref ref, struct st_die *out);
 
 /* The file and the line of a DIE's declaration. */
@@ -154,14 +165,6 @@ const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struc
 /* The innermost namespace around a DIE, or NULL. */
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref);
-const struct st_rust_namespace *st_rust_namespace_in(const struct st_rust_unit *unit,
-                                                     st_die_ref ref);
-
-/* Whether a namespace has types. */
-bool st_rust_has_namespace(struct st_rust_index *index, uint64_t path);
-
-/* The type of this name in a namespace, or ST_NO_DIE. */
-st_die_ref st_rust_named(struct st_rust_index *index, uint64_t path, struct st_slice name);
 
 /* The function that starts last at or before an address, or NULL. */
 const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_index *index,

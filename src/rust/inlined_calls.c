@@ -52,12 +52,11 @@ void st_inlined_call_entries(const struct st_functions *functions,
                              const struct st_function *function, st_u64s *elf_addrs)
 {
     const struct st_rust_index *index = functions->index;
+    ST_CLEANUP(st_rust_unit_free) struct st_rust_unit unit = {0};
     for (size_t i = 0; i < index->unit_starts.count; i++) {
-        struct st_rust_unit unit = {0};
         if (index->units[i].dwarf) {
             st_rust_scan_cu(index, index->units[i].dwarf, ST_INDEX_ALL_CODE, &unit);
             add_calls(functions, function, &unit, elf_addrs);
-            st_rust_unit_free(&unit);
         }
     }
 }

@@ -1,5 +1,6 @@
 /* The insides of types: members, variants (DWARF 5, 5.7.10) and elements. */
 #include "rust/origin.h"
+#include "rust/search.h"
 #include "rust/types.h"
 
 #define MOST_DIMENSIONS 32
@@ -184,13 +185,10 @@ static struct st_declaration awaitee_in(const struct st_die *function, const var
 
 static bool find_body(const struct st_rust_type *type, struct st_die *out)
 {
-    struct st_rust_index *index = type->index;
-    for (size_t i = 0; i < index->unit_starts.count; i++) {
-        ST_VEC_EACH (function, &index->units[i].named_functions) {
-            if (function->key == type->path && st_rust_die(index, function->die, out) &&
-                is_body_of(st_die_name(out), type->name)) {
-                return true;
-            }
+    struct st_rust_search search = {type->index, type->path, DW_TAG_subprogram};
+    while (st_rust_search_next(&search, out)) {
+        if (is_body_of(st_die_name(out), type->name)) {
+            return true;
         }
     }
     return false;

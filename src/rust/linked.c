@@ -1,5 +1,7 @@
 #include "rust/linked.h"
 
+#include "rust/search.h"
+
 struct method_copies {
     size_t discarded;
     size_t inlined;
@@ -57,16 +59,13 @@ static bool find_method(const struct st_die *type, const char *method, struct st
 enum st_rust_use st_rust_method_use(struct st_rust_index *index, const char *space,
                                     const char *type, const char *method)
 {
-    uint64_t path = st_rust_path_of(st_slice_of(space));
     struct method_copies copies = {0};
-    for (size_t i = 0; i < index->unit_starts.count; i++) {
-        ST_VEC_EACH (listed, &index->units[i].types) {
-            struct st_die die;
-            struct st_die declaration;
-            if (listed->key == path && st_rust_die(index, listed->die, &die) &&
-                st_slice_is(st_die_name(&die), type) && find_method(&die, method, &declaration)) {
-                count_copies(index, &declaration, &copies);
-            }
+    struct st_rust_search search = {index, st_rust_path_of(st_slice_of(space)),
+                                    DW_TAG_structure_type};
+    for (struct st_die die; st_rust_search_next(&search, &die);) {
+        struct st_die declaration;
+        if (st_slice_is(st_die_name(&die), type) && find_method(&die, method, &declaration)) {
+            count_copies(index, &declaration, &copies);
         }
     }
     return copies.discarded == 0 || copies.kept > 0 ? ST_RUST_MAY_BE_USED
@@ -77,15 +76,11 @@ enum st_rust_use st_rust_method_use(struct st_rust_index *index, const char *spa
 bool st_rust_has_function(struct st_rust_index *index, const char *space, const char *start,
                           bool must_be_out_of_line)
 {
-    uint64_t path = st_rust_path_of(st_slice_of(space));
-    for (size_t i = 0; i < index->unit_starts.count; i++) {
-        ST_VEC_EACH (listed, &index->units[i].named_functions) {
-            struct st_die die;
-            if (listed->key == path && st_rust_die(index, listed->die, &die) &&
-                st_slice_starts(st_die_name(&die), start) &&
-                (!must_be_out_of_line || is_out_of_line(&die))) {
-                return true;
-            }
+    struct st_rust_search search = {index, st_rust_path_of(st_slice_of(space)), DW_TAG_subprogram};
+    for (struct st_die die; st_rust_search_next(&search, &die);) {
+        if (st_slice_starts(st_die_name(&die), start) &&
+            (!must_be_out_of_line || is_out_of_line(&die))) {
+            return true;
         }
     }
     return false;

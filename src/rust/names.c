@@ -4,6 +4,7 @@
 
 #include "base/scan.h"
 #include "demangle/demangle.h"
+#include "rust/search.h"
 
 #define FUTURE "core::future::future::Future"
 

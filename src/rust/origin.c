@@ -98,6 +98,20 @@ bool st_rust_is_library(const struct st_rust_index *index, const char *file)
     return is_in_store(path);
 }
 
+bool st_rust_has_unique_names(const struct st_rust_index *index,
+                              const struct st_rust_namespace *space)
+{
+    for (; space && st_rust_parent(space); space = st_rust_parent(space)) {
+        if (st_slice_starts(space->name, "_") || st_slice_starts(space->name, "{")) {
+            return false;
+        }
+    }
+    return space && (st_slice_is(space->name, "tokio")
+                         ? index->has_one_tokio
+                         : index->has_one_std &&
+                               is_among(space->name, standard_crates, ST_COUNT(standard_crates)));
+}
+
 static void add_folder(struct st_rust_index *index, struct st_slice folder)
 {
     ST_VEC_EACH (known, &index->library_folders) {
@@ -131,9 +145,28 @@ static void note_unit(struct st_rust_index *index, const struct st_rust_unit *un
     add_folder(index, is_shared ? folder : store);
 }
 
+static bool has_one(const struct st_rust_index *index, const char *crate_and_dot)
+{
+    struct st_slice first = {0};
+    for (size_t i = 0; i < index->unit_starts.count; i++) {
+        struct st_slice codegen_unit = st_base_name(index->units[i].name);
+        struct st_slice crate = st_scan_until(&codegen_unit, '-');
+        if (!st_slice_starts(crate, crate_and_dot)) {
+            continue;
+        }
+        if (first.length > 0 && !st_slice_equal(first, crate)) {
+            return false;
+        }
+        first = crate;
+    }
+    return first.length > 0;
+}
+
 /* The linker gets the objects of the program's own crate first. */
 void st_rust_find_origins(struct st_rust_index *index)
 {
+    index->has_one_std = has_one(index, "std.");
+    index->has_one_tokio = has_one(index, "tokio.");
     bool is_first = true;
     for (size_t i = 0; i < index->unit_starts.count; i++) {
         const struct st_rust_unit *unit = &index->units[i];

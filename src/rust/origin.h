@@ -11,3 +11,10 @@ void st_rust_find_origins(struct st_rust_index *index);
  * vendored. `index` is that of the module that names the file. Either may be NULL.
  */
 bool st_rust_is_library(const struct st_rust_index *index, const char *file);
+
+/*
+ * Whether two types of one name in this namespace, which may be NULL, are surely the same. In
+ * general they are not: macros repeat names, and a program may have two versions of a crate.
+ */
+bool st_rust_has_unique_names(const struct st_rust_index *index,
+                              const struct st_rust_namespace *space);

@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 #include "formats/dwarf/locations.h"
 #include "rust/names.h"
+#include "rust/search.h"
 #include "symbolize/prepare.h"
 
 #define MOST_INLINED 512

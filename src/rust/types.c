@@ -4,6 +4,7 @@
 #include "rust/c_types.h"
 #include "rust/names.h"
 #include "rust/origin.h"
+#include "rust/search.h"
 
 #define DEEPEST_FIELD 8
 
@@ -113,10 +114,15 @@ static void describe_struct(struct st_rust_type *type, const struct st_die *die)
 
 static void describe(struct st_rust_type *type, const struct st_die *die)
 {
+    /* The name is far away in memory, so the rest is done while it comes. */
+    struct st_die owner;
+    struct st_value name = st_die_inherited(die, DW_AT_name, &owner);
+    st_unit_prefetch_string(owner.unit, &name);
     const struct st_rust_namespace *space = st_rust_namespace_of(type->index, type->die);
-    type->name = st_die_name(die);
     type->path = space ? space->path : 0;
     type->size = st_rust_number(die, DW_AT_byte_size);
+    type->name = st_unit_string(owner.unit, &name);
+
     struct st_die defined;
     st_die_ref definition = ST_NO_DIE;
     if (type->size == 0 && die->abbrev->tag != DW_TAG_pointer_type && st_rust_is_declaration(die)) {
@@ -153,6 +159,23 @@ static void describe(struct st_rust_type *type, const struct st_die *die)
     }
 }
 
+/* Each unit repeats the hundreds of types behind a String or a socket, and one unit's are enough.
+ */
+static struct st_rust_type *first_copy(struct st_rust_type *type, st_die_ref die)
+{
+    struct st_rust_index *index = type->index;
+    bool is_plain = (type->kind == ST_RUST_STRUCT || type->kind == ST_RUST_ENUM) &&
+                    type->size > 0 && !st_slice_ends(type->name, ">") &&
+                    !st_slice_starts(type->name, "{");
+    if (!is_plain || !st_rust_has_unique_names(index, st_rust_namespace_of(index, type->die))) {
+        return type;
+    }
+    struct st_rust_type *first = st_map_get_pointer(&index->unique_types, st_rust_identity(type));
+    st_must(first ? st_map_put(&index->types, die, (uintptr_t)first)
+                  : st_map_put(&index->unique_types, st_rust_identity(type), (uintptr_t)type));
+    return first ?: type;
+}
+
 struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die)
 {
     struct st_rust_type *type = st_map_get_pointer(&index->types, die);
@@ -160,6 +183,7 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
         return type;
     }
 
+    st_rust_prefetch_die(index, die);
     type = st_must(st_arena_new(&index->arena, struct st_rust_type, 1));
     st_must(st_map_put(&index->types, die, (uintptr_t)type));
     struct st_die read;
@@ -174,10 +198,10 @@ struct st_rust_type *st_rust_type_at(struct st_rust_index *index, st_die_ref die
 
     if (index->is_for_c) {
         st_c_describe(type, read);
-    } else {
-        describe(type, &read);
+        return type;
     }
-    return type;
+    describe(type, &read);
+    return first_copy(type, die);
 }
 
 struct st_rust_type *st_rust_type_of(struct st_rust_index *index, const struct st_die *die,

@@ -107,6 +107,7 @@ ST_INLINE bool compile_attributes(struct st_cursor *in, const struct st_form_siz
 {
     bool is_function = abbrev->tag == DW_TAG_subprogram || abbrev->tag == DW_TAG_inlined_subroutine;
     unsigned wanted = is_function ? ST_HAS(ST_SLOT_UNWANTED) - 1 : ST_HAS(ST_SLOT_SIBLING);
+    wanted |= abbrev->tag == DW_TAG_namespace ? ST_HAS(ST_SLOT_NAME) : 0;
     unsigned op_count = 0;
     unsigned skip = 0;
     unsigned total = 0;

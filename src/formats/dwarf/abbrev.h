@@ -53,6 +53,8 @@ enum st_context {
     ST_IN_DEAD = 1 << 4,     /* beside one of those: in no function, or one with no wanted code */
 };
 
+#define ST_DIE_PREFETCH_DISTANCE 512 /* jumps and page ends defeat the processor's own guess */
+
 /* Values of length_mask, for a DIE with one attribute of variable size. */
 #define ST_LENGTH_OF_BLOCK 0x7f
 #define ST_LENGTH_OF_NUMBER 0x80
@@ -79,6 +81,12 @@ struct st_abbrev {
 ST_INLINE bool st_abbrev_has_code(const struct st_abbrev *abbrev)
 {
     return abbrev->slots & (ST_HAS(ST_SLOT_LOW_PC) | ST_HAS(ST_SLOT_RANGES));
+}
+
+/* Most numbers take one byte, so this is easier to guess than whether the size is fixed. */
+ST_INLINE bool st_abbrev_has_extra(const struct st_abbrev *abbrev, const uint8_t *attributes)
+{
+    return attributes[abbrev->length_at] & (abbrev->length_mask | abbrev->length_mask << 1);
 }
 
 /* What the attribute of variable size has beyond one byte, or SIZE_MAX if it is long. */

@@ -13,6 +13,28 @@ bool st_die_at(const struct st_unit *unit, uint64_t at, struct st_die *out)
     return true;
 }
 
+static bool is_origin(uint64_t name)
+{
+    return name == DW_AT_abstract_origin || name == DW_AT_specification;
+}
+
+/* Passes attributes of a fixed size without reading them, up to one that may matter. */
+static void pass_other_attributes(struct st_attributes *attributes, uint64_t wanted)
+{
+    const uint8_t *spec = attributes->spec.at;
+    size_t total = 0;
+    for (; spec + 2 <= attributes->spec.end; spec += 2) {
+        unsigned size = st_form_size(attributes->sizes, spec[1]);
+        if (spec[0] == wanted || is_origin(spec[0]) || spec[0] > INT8_MAX ||
+            size == ST_FORM_VARIABLE || spec[1] == DW_FORM_implicit_const) {
+            break;
+        }
+        total += size;
+    }
+    attributes->spec.at = spec;
+    st_skip(attributes->in, total);
+}
+
 /* Finds an attribute. Where it is absent, *origin has been set if the DIE has one. */
 static struct st_value find_value(const struct st_die *die, uint64_t wanted,
                                   struct st_value *origin)
@@ -21,15 +43,18 @@ static struct st_value find_value(const struct st_die *die, uint64_t wanted,
     struct st_attributes attributes = st_attributes_of(die->abbrev, &in, &die->unit->sizes);
     uint64_t name;
     struct st_value value;
-    while (st_attributes_next(&attributes, &name, &value) && !in.failed) {
+    for (;;) {
+        pass_other_attributes(&attributes, wanted);
+        if (!st_attributes_next(&attributes, &name, &value)) {
+            return (struct st_value){0};
+        }
         if (name == wanted) {
             return value;
         }
-        if (name == DW_AT_abstract_origin || name == DW_AT_specification) {
+        if (is_origin(name)) {
             *origin = value;
         }
     }
-    return (struct st_value){0};
 }
 
 struct st_value st_die_value(const struct st_die *die, uint64_t name)
@@ -165,22 +190,22 @@ static void pass_plain_dies(struct st_die_walk *walk, size_t floor)
     const size_t last_code = st_min(table->dense_count, INT8_MAX); /* of those in one byte */
     size_t depth = walk->next_depth;
     while (depth > floor && at < end && *at <= last_code) {
-        if (*at == 0) {
-            at++;
-            depth--;
-            continue;
-        }
+        __builtin_prefetch(at + ST_DIE_PREFETCH_DISTANCE);
         const struct st_abbrev *abbrev = &table->entries[*at];
         size_t left = (size_t)(end - at) - 1;
-        if (!(abbrev->is_fixed || abbrev->passed_in) || abbrev->fixed_size > left) {
+        if (!(abbrev->is_fixed | abbrev->passed_in) || abbrev->fixed_size > left) {
             break;
         }
-        size_t extra = abbrev->is_fixed ? 0 : st_abbrev_extra_size(abbrev, at + 1);
-        if (extra > left - abbrev->fixed_size) {
-            break;
+        size_t new_depth = depth + abbrev->has_children - (*at == 0);
+        if (ST_UNLIKELY(st_abbrev_has_extra(abbrev, at + 1))) {
+            size_t extra = st_abbrev_extra_size(abbrev, at + 1);
+            if (extra > left - abbrev->fixed_size) {
+                break;
+            }
+            at += extra;
         }
-        at += 1 + abbrev->fixed_size + extra;
-        depth += abbrev->has_children != 0;
+        at += 1 + abbrev->fixed_size;
+        depth = new_depth;
     }
     walk->in.at = at;
     walk->next_depth = depth;

@@ -4,8 +4,6 @@
 
 #include "formats/dwarf/reference.h"
 
-#define PREFETCH_DISTANCE 512 /* jumps defeat the processor's own guess */
-
 struct scope_walk {
     const struct st_unit *unit;
     const struct st_cu_job *job;
@@ -188,7 +186,7 @@ ST_INLINE bool pass_die(struct st_cursor *in, const uint8_t *unit_start,
 
     size_t distance = 0;
     size_t jumps = 0;
-    if (ST_UNLIKELY(abbrev->length_mask)) {
+    if (ST_UNLIKELY(st_abbrev_has_extra(abbrev, attributes))) {
         distance = st_abbrev_extra_size(abbrev, attributes);
     } else if (has_siblings) {
         size_t next = (size_t)(attributes - unit_start) + abbrev->fixed_size;
@@ -218,7 +216,7 @@ ST_INLINE void pass_entries(struct st_cursor *cursor, const struct st_unit *unit
     size_t depth = *depth_out;
     in.big_endian = false;
     while (st_cursor_left(&in) >= 2) {
-        __builtin_prefetch(in.at + PREFETCH_DISTANCE);
+        __builtin_prefetch(in.at + ST_DIE_PREFETCH_DISTANCE);
         struct st_cursor rest = in;
         size_t code = *rest.at++;
         if (ST_UNLIKELY(code >= 0x80)) {

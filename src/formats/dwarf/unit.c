@@ -268,6 +268,14 @@ struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value
                        : (struct st_slice){0};
 }
 
+void st_unit_prefetch_string(const struct st_unit *unit, const struct st_value *value)
+{
+    struct string_place place = locate_string(unit, value);
+    if (place.dwarf) {
+        st_lazy_section_prefetch(place.dwarf->sections[place.section], place.offset);
+    }
+}
+
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
                                  struct st_builder *builder)
 {

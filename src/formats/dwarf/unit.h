@@ -83,7 +83,10 @@ bool st_unit_address(const struct st_unit *unit, const struct st_value *value, u
 /* A value of class string. Its text is NULL if it is absent or cannot be read. */
 struct st_slice st_unit_string(const struct st_unit *unit, const struct st_value *value);
 
-/* The same as a reference, without touching the string where a table can refer to it. */
+/* A hint for the processor's cache, before that. */
+void st_unit_prefetch_string(const struct st_unit *unit, const struct st_value *value);
+
+/* The string as a reference, without touching the string where a table can refer to it. */
 st_string_ref st_unit_string_ref(const struct st_unit *unit, const struct st_value *value,
                                  struct st_builder *builder);
 

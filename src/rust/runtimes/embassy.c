@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "rust/runtimes/task.h"
 #include "rust/scopes.h"
+#include "rust/search.h"
 
 #define NAMESPACE "embassy_executor::raw"
 
@@ -79,14 +80,11 @@ static enum st_task_state read_state(struct st_value_reader *reader, struct st_r
 /* A pool's type is only bytes, so any task's size that divides it may be that of its slots. */
 static void list_slot_sizes(struct st_rust_index *index, st_u64s *sizes)
 {
-    uint64_t path = st_rust_path_of(st_slice_of(NAMESPACE));
-    for (size_t unit = 0; unit < index->unit_starts.count; unit++) {
-        ST_VEC_EACH (type, &index->units[unit].types) {
-            struct st_die die;
-            if (type->key == path && st_rust_die(index, type->die, &die) &&
-                st_slice_starts(st_die_name(&die), "TaskStorage<")) {
-                st_vec_add(sizes, st_max(st_rust_number(&die, DW_AT_byte_size), 1));
-            }
+    struct st_rust_search search = {index, st_rust_path_of(st_slice_of(NAMESPACE)),
+                                    DW_TAG_structure_type};
+    for (struct st_die die; st_rust_search_next(&search, &die);) {
+        if (st_slice_starts(st_die_name(&die), "TaskStorage<")) {
+            st_vec_add(sizes, st_max(st_rust_number(&die, DW_AT_byte_size), 1));
         }
     }
     st_sort_unique(sizes);

@@ -2,6 +2,7 @@
 
 #include "rust/names.h"
 #include "rust/scopes.h"
+#include "rust/search.h"
 
 #define HEADER_WORDS 32 /* the type word is among the first so many */
 #define VTABLE_WORDS 8

@@ -11,6 +11,7 @@
 #include "rust/origin.h"
 #include "rust/runtimes/task.h"
 #include "rust/scopes.h"
+#include "rust/search.h"
 
 /* As both of rustc's manglings spell them. */
 #define POLL_SYMBOL "5tokio7runtime4task3raw4poll"
@@ -209,17 +210,15 @@ static bool find_body(struct st_rust_index *index, struct st_slice future, struc
     uint64_t path = st_rust_path_of((struct st_slice){full.text, (size_t)(colon - 1 - full.text)});
 
     ST_CLEANUP(st_buffer_free) struct st_buffer name = {0};
-    for (size_t i = 0; st_rust_is_async_name(state) && i < index->unit_starts.count; i++) {
-        ST_VEC_EACH (function, &index->units[i].named_functions) {
-            if (function->key != path || !st_rust_die(index, function->die, body) ||
-                !st_rust_is_async_name(st_die_name(body))) {
-                continue;
-            }
-            st_buffer_clear(&name);
-            st_rust_put_state_name(&name, st_rust_base_name(st_die_name(body)));
-            if (st_slice_equal(st_buffer_slice(&name), state)) {
-                return true;
-            }
+    struct st_rust_search search = {index, path, DW_TAG_subprogram};
+    while (st_rust_is_async_name(state) && st_rust_search_next(&search, body)) {
+        if (!st_rust_is_async_name(st_die_name(body))) {
+            continue;
+        }
+        st_buffer_clear(&name);
+        st_rust_put_state_name(&name, st_rust_base_name(st_die_name(body)));
+        if (st_slice_equal(st_buffer_slice(&name), state)) {
+            return true;
         }
     }
     return false;

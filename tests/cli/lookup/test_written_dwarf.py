@@ -8,10 +8,12 @@ from support.tools import frames, run, symbolize
 
 # Abbreviations: code, tag, children, then (attribute, form) pairs. The codes have gaps on purpose.
 UNIT, FUNCTION, INLINED, STRUCT, INDIRECT, NAMED_BY, BARE_UNIT = 1, 2, 300, 7, 70000, 9, 10
-RANGED, RANGED_UNIT = 11, 12
+RANGED, RANGED_UNIT, LOCATED, ALIGNED = 11, 12, 3, 4
 ABBREVIATIONS = {
     UNIT: "0x11,1, 0x13,0x0b, 0x10,0x17, 0x11,0x01, 0x12,0x06",
     FUNCTION: "0x2e,1, 0x03,0x08, 0x11,0x01, 0x12,0x06",
+    LOCATED: "0x34,0, 0x02,0x18",
+    ALIGNED: "0x0d,0, 0x88,0x0f",
     INLINED: "0x1d,1, 0x03,0x08, 0x11,0x01, 0x12,0x06, 0x58,0x0b, 0x59,0x06",
     STRUCT: "0x13,1, 0x01,0x13",
     INDIRECT: "0x2e,0, 0x03,0x16, 0x11,0x16, 0x12,0x16",
@@ -57,6 +59,13 @@ def test_code_inside_a_type_is_found(tmp_path):
 def test_sibling_that_leads_nowhere_is_ignored(tmp_path, target):
     entries = f"here: .uleb128 {STRUCT}; .long {target}; .byte 0\n{function('after')}.byte 0"
     assert frames(symbolize(*assemble(tmp_path, entries))[0])[0][0] == "after"
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 256, 16384])
+def test_attributes_of_any_size_are_passed(tmp_path, size):
+    entries = f".uleb128 {LOCATED}, {size}; .fill {size}, 1, 0x77; .uleb128 {ALIGNED}, {size}\n"
+    path, code = assemble(tmp_path, f"{entries}{function('after')}.byte 0")
+    assert frames(symbolize(path, code)[0]) == [("after", "/a.cc", 10, 0)]
 
 
 def test_indirect_forms(tmp_path):
