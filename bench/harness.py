@@ -20,6 +20,8 @@ CORPUS_NAMES = (*DEBIAN_NAMES, "rust", "server", "fabric")
 
 MEANS = ("Mean of Debian's", "Mean of all")
 
+RELEASE = "ddc42d5"  # the commit of 0.1.0
+
 MOST_RUNS = 21
 SECONDS_PER_COMMAND = 2.0  # repeat a command until it has had this long; a slower one runs once
 
@@ -75,6 +77,26 @@ def crate_tool(name: str, version: str, *flags: str) -> Path:
         command = ["cargo", "install", "--quiet", "--locked", f"--root={root}", *flags]
         subprocess.run([*command, f"{name}@{version}"], check=True)
     return root / "bin" / name
+
+
+@cache
+def released() -> Path:
+    """The program of the last release, built from this repository's history."""
+    source = CACHE / "peers" / f"symtrail-{RELEASE}"
+    program = source / "build/symtrail"
+    if not program.exists():
+        source.mkdir(parents=True, exist_ok=True)
+        tree = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=tree, cwd=source, check=True)
+        output(["cmake", "-S", source, "-B", program.parent, "-G", "Ninja"])
+        output(["cmake", "--build", program.parent, "--target", "symtrail"])
+    return program
+
+
+def rust_program(call: str) -> Path:
+    """A program of the tests, by a call of a function in tests/support/rust.py."""
+    command = [sys.executable, "-c", f"from support.rust import *; print({call})"]
+    return Path(subprocess.check_output(command, cwd=ROOT / "tests", text=True).strip())
 
 
 def tool(name: str) -> str:

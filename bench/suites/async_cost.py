@@ -4,7 +4,6 @@ import http.client
 import json
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,13 +12,13 @@ from pathlib import Path
 from statistics import median
 
 from bench.harness import (
-    ROOT,
     SYMTRAIL,
     Command,
     Disagreement,
     environment,
     figure,
     output,
+    rust_program,
     table,
 )
 
@@ -40,12 +39,6 @@ BATCH = 500
 WARM_UP_SECONDS = 1.5
 
 
-def build(call: str) -> Path:
-    script = f"from support.rust import *; print({call})"
-    command = [sys.executable, "-c", script]
-    return Path(subprocess.check_output(command, cwd=ROOT / "tests", text=True).strip())
-
-
 @contextmanager
 def started(command: Command) -> Iterator[subprocess.Popen[str]]:
     pipe = subprocess.PIPE
@@ -64,7 +57,7 @@ def answer(child: subprocess.Popen[str], question: str = "") -> str:
 
 
 def stops(heap_mib: int) -> list[str]:
-    program = build("cargo_program('timed', 'release')")
+    program = rust_program("cargo_program('timed', 'release')")
     with started([program, "crowd", str(TASKS), str(heap_mib)]) as server:
         answer(server)
         stop_ms, total_ms = [], []
@@ -158,7 +151,7 @@ def run() -> str:
         )
     )
 
-    program = build("service_program('web', 'release')")
+    program = rust_program("service_program('web', 'release')")
     with tempfile.TemporaryDirectory() as folder:
         rows = [row for name in TRACERS if (row := trace(program, name, Path(folder)))]
     if not rows:

@@ -3,19 +3,18 @@
 import json
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 from bench.harness import (
-    ROOT,
     SYMTRAIL,
     Command,
     Disagreement,
     environment,
     figure,
     output,
+    rust_program,
     table,
     times,
     tool,
@@ -49,9 +48,7 @@ print("counted", *polls.values())
 
 
 def build(profile: str) -> Path:
-    script = f"from support.rust import *; print(rustc_program('traced', '{profile}'))"
-    command = [sys.executable, "-c", script]
-    return Path(subprocess.check_output(command, cwd=ROOT / "tests", text=True).strip())
+    return rust_program(f"rustc_program('traced', '{profile}')")
 
 
 def microseconds(prefix: Command, program: Path, polls: int) -> tuple[float, str]:

@@ -2,10 +2,8 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from bench.harness import (
@@ -16,6 +14,8 @@ from bench.harness import (
     compare,
     figure,
     output,
+    released,
+    rust_program,
     table,
     times,
     tool,
@@ -24,18 +24,19 @@ from bench.harness import (
 TITLE = "Async snapshots"
 PLACE = 74
 FEW, MANY = 10_000, 100_000
-
-
-def program() -> Path:
-    build = "from support.rust import *; print(cargo_program('tree_many', 'release'))"
-    script = f"import sys; sys.path.insert(0, sys.argv[1]); {build}"
-    return Path(output([sys.executable, "-c", script, ROOT / "tests"]).strip())
+SLEEPERS = "cargo_program('tree_many', 'release')"
+SUBJECTS = {
+    "axum, debug": ("service_program('web', 'debug')", "wrappers"),
+    "axum, release": ("service_program('web', 'release')", "wrappers"),
+    f"{FEW:,} tasks": (SLEEPERS, str(FEW)),
+    f"{MANY:,} tasks": (SLEEPERS, str(MANY)),
+}
 
 
 @contextmanager
-def sleeping_tasks(count: int) -> Iterator[str]:
-    """The id of a process that has so many."""
-    with subprocess.Popen([program(), str(count)], stdout=subprocess.PIPE) as child:
+def running(build: str, argument: str) -> Iterator[str]:
+    """The id of a process, once it is ready."""
+    with subprocess.Popen([rust_program(build), argument], stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout
             child.stdout.readline()
@@ -53,11 +54,21 @@ def our_tasks(command: Command) -> list[str]:
     return sorted(" ".join(["task", root["address"], *chain(root)]) for root in roots)
 
 
+def against_release(subject: str) -> list[str]:
+    cells = []
+    with running(*SUBJECTS[subject]) as pid:
+        for form in ("text", "json"):
+            words = ["async", "tree", "--pid", pid, "--format", form]
+            costs = compare({"now": [SYMTRAIL, *words], "then": [released(), *words]})
+            cells.append(f"{figure(costs['now'].ms)} ({costs['now'].ms / costs['then'].ms:.0%})")
+    return [subject, *cells]
+
+
 def run() -> str:
     rows = []
     text_ms = {}
     for count in (FEW, MANY):
-        with sleeping_tasks(count) as pid:
+        with running(SLEEPERS, str(count)) as pid:
             text: Command = [SYMTRAIL, "async", "tree", "--pid", pid]
             as_json: Command = [*text, "--format", "json"]
             script = ROOT / "bench/peers/gdb_async_tree.py"
@@ -79,5 +90,9 @@ def run() -> str:
         "deep, from start to exit. The GDB script, `bench/peers/gdb_async_tree.py`, follows "
         "tokio's own lists and prints no lines of source. Both must find the same addresses and "
         f"types. {MANY:,} tasks take us {figure(text_ms[MANY] / text_ms[FEW])} times as long as "
-        f"{FEW:,}.\n\n" + table(["Tool", "Tasks", "ms", "Peak MiB", "Time over ours"], rows)
+        f"{FEW:,}.\n\n"
+        + table(["Tool", "Tasks", "ms", "Peak MiB", "Time over ours"], rows)
+        + "\n\nMilliseconds, and their share of those of 0.1.0, which finds the tasks but neither "
+        "their waits nor their causes. The axum server has about 25 tasks.\n\n"
+        + table(["Process", "Text", "JSON"], map(against_release, SUBJECTS))
     )
