@@ -23,7 +23,7 @@ static void free_part(struct st_profile *profile)
     st_interner_free(&profile->thread_ids);
     st_interner_free(&profile->wakeup_ids);
     st_arena_free(&profile->part_arena);
-    free(profile->call_slots);
+    free(profile->call_slots.items);
 }
 
 void st_profile_init(struct st_profile *profile)
@@ -42,6 +42,7 @@ void st_profile_free(struct st_profile *profile)
     st_interner_free(&profile->mapping_ids);
     st_interner_free(&profile->location_ids);
     st_vec_free(&profile->keyed_locations);
+    free(profile->address_slots.items);
     st_buffer_free(&profile->key);
     st_arena_free(&profile->arena);
 }
@@ -50,8 +51,7 @@ void st_profile_restart(struct st_profile *profile)
 {
     free_part(profile);
     profile->thread_ids = profile->wakeup_ids = (struct st_interner){0};
-    profile->call_slots = NULL;
-    profile->call_slot_count = profile->slotted_calls = 0;
+    profile->call_slots = (struct st_profile_slots){0};
     profile->total = profile->lost = profile->throttled = 0;
     memset(profile->total_by_state, 0, sizeof profile->total_by_state);
     profile->is_tallied = false;
@@ -135,16 +135,7 @@ static uint32_t add_location_as(struct st_profile *profile, struct st_slice key,
     return profile->keyed_locations.items[id];
 }
 
-/* The keys of the three kinds of location differ in their size. */
-uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
-                                 uint64_t runtime_addr, bool is_kernel)
-{
-    uint64_t key[] = {runtime_addr, (uint64_t)mapping << 1 | is_kernel};
-    struct st_profile_location location = {
-        .runtime_addr = runtime_addr, .mapping = mapping, .is_kernel = is_kernel};
-    return add_location_as(profile, st_key_of(key), &location);
-}
-
+/* The keys of the two kinds of location without an address differ in their size. */
 uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile_reason *reason)
 {
     uint64_t key = (uintptr_t)reason;
@@ -162,8 +153,8 @@ uint32_t st_profile_add_mark(struct st_profile *profile, const struct st_profile
 uint32_t st_profile_add_named_location(struct st_profile *profile, const char *function,
                                        const char *file, uint32_t line)
 {
-    uint64_t longer_than_others[2] = {line};
-    start_key(profile, longer_than_others, sizeof longer_than_others);
+    uint64_t longer_than_a_mark = line;
+    start_key(profile, &longer_than_a_mark, sizeof longer_than_a_mark);
     add_to_key(profile, function);
     add_to_key(profile, file);
 

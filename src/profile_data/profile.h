@@ -115,6 +115,13 @@ struct st_profile_line {
     const char *text;
 };
 
+/* A hash table of indexes into one of a profile's arrays, which has the keys. 0 is vacant. */
+struct st_profile_slots {
+    uint32_t *items;
+    size_t size; /* a power of two, or 0 */
+    size_t used;
+};
+
 struct st_profile {
     /* Set these as you learn them. The strings must outlive the profile. */
     const char *title;    /* what was profiled, such as a command line; may be NULL */
@@ -154,9 +161,8 @@ struct st_profile {
     st_u32s keyed_locations; /* the index for each of those ids */
     struct st_interner thread_ids;
     struct st_interner wakeup_ids;
-    uint32_t *call_slots; /* a hash table of the calls that do not come right after their caller */
-    size_t call_slot_count;
-    size_t slotted_calls;
+    struct st_profile_slots address_slots; /* locations, plus one */
+    struct st_profile_slots call_slots;    /* the calls that do not come right after their caller */
     struct st_buffer key;
 };
 
@@ -167,7 +173,7 @@ void st_profile_free(struct st_profile *profile);
 uint32_t st_profile_add_mapping(struct st_profile *profile,
                                 const struct st_profile_mapping *mapping);
 
-/* Returns the location's index. */
+/* Returns the location's index. In the kernel, an address is one location whatever its mapping. */
 uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
                                  uint64_t runtime_addr, bool is_kernel);
 
@@ -220,6 +226,9 @@ void st_profile_add_wakeup(struct st_profile *profile, const struct st_profile_w
  * same order, and then that of time. No count may be added afterwards.
  */
 void st_profile_tally(struct st_profile *profile);
+
+/* The bytes of the samples, calls and locations, with the tables that find them. */
+size_t st_profile_memory(const struct st_profile *profile);
 
 /* Begins the next part of a long recording. It keeps the settings, mappings and locations. */
 void st_profile_restart(struct st_profile *profile);

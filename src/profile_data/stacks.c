@@ -1,4 +1,4 @@
-/* A profile's calls and counts. */
+/* A profile's addresses, calls and counts. */
 #include "base/sort.h"
 #include "profile_data/profile.h"
 
@@ -16,29 +16,78 @@ enum st_run_state st_run_state_named(struct st_slice name)
     return state;
 }
 
-/* The slot that has the call, or the vacant one where it would go. */
-static uint32_t *slot_of(const struct st_profile *profile, struct st_profile_call call)
+/* What tells an item from the others of its array. */
+struct item_key {
+    uint64_t first;
+    uint64_t second;
+};
+
+typedef struct item_key key_reader(const struct st_profile *profile, uint32_t slot);
+
+/* The slot that has the key, or the vacant one where it would go. */
+ST_INLINE uint32_t *find_slot(const struct st_profile *profile, struct st_profile_slots slots,
+                              key_reader *key_of, struct item_key key)
 {
-    uint64_t key = (uint64_t)call.caller * 0x9e3779b97f4a7c15ULL + call.location;
-    for (size_t at = st_map_home(key);; at++) {
-        uint32_t *slot = &profile->call_slots[at & (profile->call_slot_count - 1)];
-        const struct st_profile_call *known = &profile->calls.items[*slot];
-        if (*slot == 0 || (known->caller == call.caller && known->location == call.location)) {
+    for (size_t at = st_map_home(key.second * 0x9e3779b97f4a7c15ULL + key.first);; at++) {
+        uint32_t *slot = &slots.items[at & (slots.size - 1)];
+        if (*slot == 0) {
+            return slot;
+        }
+        struct item_key known = key_of(profile, *slot);
+        if (known.first == key.first && known.second == key.second) {
             return slot;
         }
     }
 }
 
-static void grow_slots(struct st_profile *profile)
+/* The same, with room for one more. */
+ST_INLINE uint32_t *slot_for(const struct st_profile *profile, struct st_profile_slots *slots,
+                             key_reader *key_of, struct item_key key)
 {
-    free(profile->call_slots);
-    profile->call_slot_count = st_max(2 * profile->call_slot_count, (size_t)FIRST_SLOT_COUNT);
-    profile->call_slots = st_xnew_array(uint32_t, profile->call_slot_count);
-    for (uint32_t call = 1; call < profile->calls.count; call++) {
-        if (profile->calls.items[call].caller + 1 != call) {
-            *slot_of(profile, profile->calls.items[call]) = call;
+    if (ST_UNLIKELY(slots->used * 2 >= slots->size)) {
+        struct st_profile_slots old = *slots;
+        slots->size = st_max(2 * old.size, (size_t)FIRST_SLOT_COUNT);
+        slots->items = st_xnew_array(uint32_t, slots->size);
+        for (size_t i = 0; i < old.size; i++) {
+            if (old.items[i]) {
+                *find_slot(profile, *slots, key_of, key_of(profile, old.items[i])) = old.items[i];
+            }
         }
+        free(old.items);
     }
+    uint32_t *slot = find_slot(profile, *slots, key_of, key);
+    slots->used += *slot == 0;
+    return slot;
+}
+
+ST_INLINE struct item_key key_of_location(const struct st_profile_location *location)
+{
+    return (struct item_key){location->runtime_addr,
+                             location->is_kernel ? UINT64_MAX : location->mapping};
+}
+
+ST_INLINE struct item_key key_of_address_slot(const struct st_profile *profile, uint32_t slot)
+{
+    return key_of_location(&profile->locations.items[slot - 1]);
+}
+
+uint32_t st_profile_add_location(struct st_profile *profile, uint32_t mapping,
+                                 uint64_t runtime_addr, bool is_kernel)
+{
+    struct st_profile_location location = {
+        .runtime_addr = runtime_addr, .mapping = mapping, .is_kernel = is_kernel};
+    uint32_t *slot =
+        slot_for(profile, &profile->address_slots, key_of_address_slot, key_of_location(&location));
+    if (*slot == 0) {
+        *slot = st_profile_add_distinct_location(profile, &location) + 1;
+    }
+    return *slot - 1;
+}
+
+ST_INLINE struct item_key key_of_call_slot(const struct st_profile *profile, uint32_t slot)
+{
+    return (struct item_key){profile->calls.items[slot].location,
+                             profile->calls.items[slot].caller};
 }
 
 static uint32_t append_call(struct st_profile *profile, struct st_profile_call call)
@@ -66,13 +115,10 @@ uint32_t st_profile_add_call(struct st_profile *profile, uint32_t caller, uint32
         return caller + 1;
     }
 
-    if (profile->slotted_calls * 2 >= profile->call_slot_count) {
-        grow_slots(profile);
-    }
-    uint32_t *slot = slot_of(profile, call);
+    uint32_t *slot = slot_for(profile, &profile->call_slots, key_of_call_slot,
+                              (struct item_key){location, caller});
     if (*slot == 0) {
         *slot = append_call(profile, call);
-        profile->slotted_calls++;
     }
     return *slot;
 }
@@ -173,15 +219,22 @@ static void merge_equal_stacks(struct st_profile *profile)
     profile->stacks.count = kept;
 }
 
+size_t st_profile_memory(const struct st_profile *profile)
+{
+    return profile->samples.count * sizeof *profile->samples.items +
+           profile->calls.count * sizeof *profile->calls.items +
+           profile->locations.count * sizeof *profile->locations.items +
+           (profile->call_slots.size + profile->address_slots.size) * sizeof(uint32_t);
+}
+
 void st_profile_tally(struct st_profile *profile)
 {
     if (profile->is_tallied) {
         return;
     }
     profile->is_tallied = true;
-    free(profile->call_slots);
-    profile->call_slots = NULL;
-    profile->call_slot_count = 0;
+    free(profile->call_slots.items);
+    profile->call_slots = (struct st_profile_slots){0};
 
     size_t untimed = profile->stacks.count;
     st_vec_sort(&profile->samples, compare_samples);

@@ -1,5 +1,6 @@
 #include "tools/profile/readers.h"
 
+#include "base/clock.h"
 #include "base/must.h"
 #include "base/parallel.h"
 
@@ -61,6 +62,9 @@ static void unwind_lanes(void *context)
     for (size_t i; (i = readers->next_lane++) < readers->lanes->count;) {
         unwind_lane(readers, &readers->lanes->items[i], &readers->unwound[i]);
     }
+    if (!pthread_equal(pthread_self(), readers->caller)) {
+        readers->helper_ns += st_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    }
 }
 
 static void unwind_ahead(struct st_readers *readers)
@@ -78,6 +82,7 @@ static void unwind_ahead(struct st_readers *readers)
     st_must(st_map_reset(&readers->changed_ns, 1));
     if (jobs > 1 && st_perf_list_changes(readers->changes, &readers->changed_ns)) {
         readers->next_lane = 0;
+        readers->caller = pthread_self();
         st_run_parallel(jobs, unwind_lanes, readers);
     }
 }

@@ -21,11 +21,14 @@ struct st_readers {
     const struct st_sampling *sampling;
     unsigned jobs;
 
+    _Atomic uint64_t helper_ns; /* the processor time of all threads but the caller's */
+
     /* The rest is private. */
     struct st_unwound_lane *unwound; /* one for each lane */
     st_u64s times;                   /* of each lane's next sample */
     struct st_map changed_ns;        /* from a pid to the time of its first change that waits */
     uint64_t until_ns;
+    pthread_t caller;
     atomic_size_t next_lane;
 };
 

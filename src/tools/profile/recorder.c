@@ -34,7 +34,6 @@ void st_recorder_free(struct st_recorder *recorder)
     st_tasks_free(&recorder->tasks);
     st_generators_free(&recorder->generators);
     st_segments_free(&recorder->segments);
-    st_map_free(&recorder->kernel_locations);
     st_vec_free(&recorder->user.pcs);
     st_vec_free(&recorder->streamed);
 }
@@ -50,30 +49,6 @@ void st_recorder_restart(struct st_recorder *recorder, uint64_t start_ns)
     }
 }
 
-size_t st_recorder_location_bytes(const struct st_recorder *recorder)
-{
-    size_t entries = recorder->kernel_locations.allocated;
-    ST_VEC_EACH (segment, &recorder->segments.used) {
-        entries += (*segment)->locations.allocated;
-    }
-    return recorder->profile->locations.count * sizeof(struct st_profile_location) +
-           entries * sizeof(struct st_map_entry);
-}
-
-/* The profile finds a location by hashing its bytes, which is too slow for each frame. */
-static uint32_t known_location(struct st_profile *profile, struct st_map *known, uint32_t mapping,
-                               uint64_t address)
-{
-    uint64_t number = st_map_get(known, address);
-    if (ST_UNLIKELY(!number)) {
-        struct st_profile_location location = {
-            .runtime_addr = address, .mapping = mapping, .is_kernel = mapping == ST_PROFILE_NONE};
-        number = st_profile_add_distinct_location(profile, &location) + 1;
-        st_must(st_map_put(known, address, number));
-    }
-    return (uint32_t)number - 1;
-}
-
 static uint64_t kernel_pc(const struct st_sample *sample, size_t depth)
 {
     return sample->kernel[depth] - (depth > 0 || sample->kind != ST_SAMPLE_TICK);
@@ -83,7 +58,7 @@ static uint64_t kernel_pc(const struct st_sample *sample, size_t depth)
 static uint32_t kernel_location(struct st_recorder *recorder, uint64_t pc)
 {
     recorder->has_kernel_frames = true;
-    return known_location(recorder->profile, &recorder->kernel_locations, ST_PROFILE_NONE, pc);
+    return st_profile_add_location(recorder->profile, ST_PROFILE_NONE, pc, true);
 }
 
 static struct st_recorded_frame user_frame(const struct recording *self, uint64_t pc,
@@ -102,7 +77,7 @@ static struct st_recorded_frame user_frame(const struct recording *self, uint64_
     st_segment_use(&recorder->segments, segment);
     if (!segment->is_generated) {
         frame.location =
-            known_location(recorder->profile, &segment->locations, segment->mapping, segment_addr);
+            st_profile_add_location(recorder->profile, segment->mapping, segment_addr, false);
         frame.may_change = false;
         return frame;
     }
@@ -133,26 +108,30 @@ static uint32_t mark_of(const struct recording *self)
 static uint32_t add_user_calls(struct recording *self, const st_u64s *pcs)
 {
     struct st_task_record *record = &self->thread->record;
-    uint32_t call = self->cut ? add_call(self->recorder, 0, mark_of(self)) : 0;
-    bool is_valid = record->code_version == self->process->code_version && record->root == call;
+    uint32_t root = self->cut ? add_call(self->recorder, 0, mark_of(self)) : 0;
+    bool is_valid = record->code_version == self->process->code_version && record->root == root;
     size_t known = is_valid ? record->frames.count : 0;
     record->code_version = self->process->code_version;
-    record->root = call;
+    record->root = root;
     st_must(st_vec_extend(&record->frames, pcs->count));
     record->frames.count = pcs->count;
 
+    /* The locations come first, since their lookups do not wait for each other as calls do. */
+    struct st_recorded_frame *frames = record->frames.items;
     for (size_t i = 0; i < pcs->count; i++) {
-        struct st_recorded_frame *frame = &record->frames.items[i];
         uint64_t pc = pcs->items[pcs->count - 1 - i];
-        if (i >= known || frame->pc != pc || frame->may_change) {
+        if (i >= known || frames[i].pc != pc || frames[i].may_change) {
             struct st_recorded_frame found = user_frame(self, pc, i + 1 == pcs->count);
-            known = i < known && frame->location == found.location ? known : 0;
-            found.call = known ? frame->call : add_call(self->recorder, call, found.location);
-            *frame = found;
+            known = i < known && frames[i].location != found.location ? i : known;
+            found.call = frames[i].call;
+            frames[i] = found;
         }
-        call = frame->call;
     }
-    return call;
+    for (size_t i = st_min(known, pcs->count); i < pcs->count; i++) {
+        frames[i].call =
+            add_call(self->recorder, i ? frames[i - 1].call : root, frames[i].location);
+    }
+    return pcs->count ? frames[pcs->count - 1].call : root;
 }
 
 static void forget_other_part(const struct st_recorder *recorder, struct st_task_record *record)

@@ -24,7 +24,6 @@ struct st_recorder {
     /* The rest is private. */
     struct st_sample_stream *stream;
     struct st_user_frames user;
-    struct st_map kernel_locations; /* from an address to a location's index, plus one */
     ST_VEC(struct st_waiting_frame) streamed;
 };
 
@@ -38,6 +37,3 @@ struct st_listener st_recorder_listener(struct st_recorder *recorder);
 
 /* Begins the profile's next part. */
 void st_recorder_restart(struct st_recorder *recorder, uint64_t start_ns);
-
-/* The memory of the locations and of the tables that find them, without their names. */
-size_t st_recorder_location_bytes(const struct st_recorder *recorder);

@@ -37,10 +37,6 @@ void st_segments_init(struct st_segments *segments, struct symtrail *symbolizer,
 
 void st_segments_free(struct st_segments *segments)
 {
-    ST_VEC_EACH (segment, &segments->used) {
-        st_map_free(&(*segment)->locations);
-    }
-    st_vec_free(&segments->used);
     st_map_free(&segments->by_mapping);
     st_dict_free(&segments->by_key);
     st_file_set_free(&segments->files);
@@ -227,5 +223,4 @@ void st_segment_use(struct st_segments *segments, struct st_segment *segment)
         mapping.end++;
     }
     st_must(st_map_put(&segments->by_mapping, segment->mapping, (uintptr_t)segment));
-    st_vec_add(&segments->used, segment);
 }

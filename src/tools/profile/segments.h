@@ -14,15 +14,13 @@
 #include "tools/profile/events.h"
 
 struct st_segment {
-    struct st_vma vma;       /* its owner is the segment, and its file is settled */
-    uint32_t mapping;        /* in the profile; ST_PROFILE_NONE until st_segment_use */
-    bool is_generated;       /* only a perf map can name its code */
-    struct st_map locations; /* from its own address to a location's index, plus one */
+    struct st_vma vma; /* its owner is the segment, and its file is settled */
+    uint32_t mapping;  /* in the profile; ST_PROFILE_NONE until st_segment_use */
+    bool is_generated; /* only a perf map can name its code */
 };
 
 struct st_segments {
     struct st_map by_mapping; /* from an index of the profile's to a struct st_segment */
-    ST_VEC(struct st_segment *) used;
 
     /* The rest is private. */
     struct st_profile *profile;

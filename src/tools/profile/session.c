@@ -176,9 +176,7 @@ static bool complete_part(struct st_profile_session *session, uint64_t end_ns, s
     struct st_profile *profile = &session->profile;
     st_sampler_count_losses(&session->sampler);
     profile->duration_ns = end_ns - session->recorder.start_ns;
-    session->costs.memory += profile->samples.count * sizeof *profile->samples.items +
-                             profile->calls.count * sizeof *profile->calls.items +
-                             profile->call_slot_count * sizeof *profile->call_slots;
+    session->costs.memory += st_profile_memory(profile);
     profile->lost = losses->samples;
     profile->throttled = losses->is_too_fast ? losses->unsampled_ns / profile->period_ns : 0;
 
@@ -228,9 +226,9 @@ static bool sample(struct st_profile_session *session, struct st_error *err)
     }
     session->recorder.last_ns = st_event_clock_ns();
     take_events(session, st_sampler_finish);
+    session->costs.reading_ns += session->sampler.readers.helper_ns;
     session->costs.samples = session->recorder.heard;
     session->costs.bytes = st_sampler_bytes(&session->sampler);
-    session->costs.memory += st_recorder_location_bytes(&session->recorder);
 
     struct st_inferior *command = st_subjects_command(&session->subjects);
     if (command && outcome != ENDS_WITH_SUBJECTS) {
