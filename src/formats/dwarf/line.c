@@ -11,7 +11,10 @@ struct line_advance {
 struct line_machine {
     uint64_t address;
     uint32_t op_index; /* only machines with very long instruction words have one */
-    struct st_builder_row row;
+    uint32_t file;
+    uint32_t line;
+    uint32_t column;
+    uint32_t discriminator;
 
     /* The open sequence. */
     struct st_span span;
@@ -82,8 +85,8 @@ ST_INLINE void open_sequence(struct line_machine *machine, const struct line_pro
     machine->is_open = true;
     machine->starts_at_zero = machine->address == 0;
     machine->first_row = (size_t)(machine->next - program->builder->rows.items);
-    machine->opening_file = machine->row.file;
-    machine->opening_line = machine->row.line;
+    machine->opening_file = machine->file;
+    machine->opening_line = machine->line;
     machine->last_start = UINT32_MAX;
 }
 
@@ -105,26 +108,27 @@ ST_INLINE void emit_row(struct line_machine *machine, const struct line_program 
         start = st_layout_clamp(&program->job->layout, &machine->span, machine->address);
     }
 
-    bool is_first = machine->last_start == UINT32_MAX;
-    const struct st_builder_row *before = is_first ? &machine->row : machine->next - 1;
-    bool is_approximate = skips_line_zero && machine->row.line == 0 && before->line != 0;
-    machine->next -= start == machine->last_start; /* of several rows at one address, the last */
-    machine->row.start = machine->last_start = start;
-    *machine->next = is_approximate ? *before : machine->row;
-    if (is_approximate) {
-        machine->next->start = start;
-        machine->next->column |= ST_APPROXIMATE;
+    struct st_builder_row row = {start, machine->file, machine->line, machine->column,
+                                 machine->discriminator};
+    if (skips_line_zero && row.line == 0 && machine->last_start != UINT32_MAX &&
+        machine->next[-1].line != 0) {
+        row = machine->next[-1];
+        row.start = start;
+        row.column |= ST_APPROXIMATE;
     }
-    machine->next++;
-    machine->row.discriminator = 0;
+    machine->next -= start == machine->last_start; /* of several rows at one address, the last */
+    *machine->next++ = row;
+    machine->last_start = start;
+    machine->discriminator = 0;
 }
 
 ST_INLINE void reset_registers(struct line_machine *machine, const struct line_program *program)
 {
     machine->address = 0;
     machine->op_index = 0;
-    machine->row =
-        (struct st_builder_row){.file = st_line_file_number(program->header, 1), .line = 1};
+    machine->file = st_line_file_number(program->header, 1);
+    machine->line = 1;
+    machine->column = machine->discriminator = 0;
 }
 
 ST_INLINE void run_extended(struct line_machine *machine, const struct line_program *program,
@@ -133,7 +137,7 @@ ST_INLINE void run_extended(struct line_machine *machine, const struct line_prog
     struct st_cursor operands = st_read_block(in, st_read_uleb(in));
     switch (st_read_u8(&operands)) {
     case DW_LNE_set_discriminator:
-        machine->row.discriminator = (uint32_t)st_read_uleb(&operands);
+        machine->discriminator = (uint32_t)st_read_uleb(&operands);
         break;
     case DW_LNE_end_sequence:
         emit_row(machine, program, false);
@@ -171,13 +175,13 @@ ST_INLINE void run_standard(struct line_machine *machine, const struct line_prog
         advance_operations(machine, header, st_read_uleb(in));
         break;
     case DW_LNS_advance_line:
-        machine->row.line += (uint32_t)st_read_sleb(in);
+        machine->line += (uint32_t)st_read_sleb(in);
         break;
     case DW_LNS_set_file:
-        machine->row.file = st_line_file_number(header, st_read_uleb(in));
+        machine->file = st_line_file_number(header, st_read_uleb(in));
         break;
     case DW_LNS_set_column:
-        machine->row.column = (uint32_t)st_read_uleb(in);
+        machine->column = (uint32_t)st_read_uleb(in);
         break;
     case DW_LNS_const_add_pc:
         advance_operations(machine, header, program->advances[255].operations);
@@ -227,21 +231,21 @@ ST_INLINE void run_opcodes(struct line_machine *machine, const struct line_progr
         /* The usual opcodes are tested in the order in which assemblers write them. */
         uint8_t opcode = st_read_u8(in);
         if (opcode == DW_LNS_set_column && has_all_opcodes) {
-            machine->row.column = (uint32_t)st_read_uleb(in);
+            machine->column = (uint32_t)st_read_uleb(in);
             opcode = read_opcode(in);
         }
         if (opcode == DW_LNS_negate_stmt && has_all_opcodes) {
             opcode = read_opcode(in);
         }
         if (opcode == DW_LNS_advance_line && has_all_opcodes) {
-            machine->row.line += (uint32_t)st_read_sleb(in);
+            machine->line += (uint32_t)st_read_sleb(in);
             opcode = read_opcode(in);
         }
         if ((opcode < opcode_base) & (opcode != DW_LNS_copy)) {
             run_standard(machine, program, in, opcode);
         } else {
             advance_operations(machine, header, program->advances[opcode].operations);
-            machine->row.line += (uint32_t)program->advances[opcode].line;
+            machine->line += (uint32_t)program->advances[opcode].line;
             emit_row(machine, program, skips_line_zero);
         }
     }
