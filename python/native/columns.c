@@ -5,12 +5,13 @@
 
 #define RESULTS_AT_ONCE 256
 
-/* In the order of the Python class. Each has 32 bits. */
+/* In the order of the Python class. All but the first have 32 bits. */
 enum column {
-    MODULE,
+    OFFSET,
+    MODULE, /* these three get just one row if all are the same */
     BUILD_ID,
-    SYMBOL,
     REASON,
+    SYMBOL,
     FUNCTION, /* from here on they have a row for each address, and then one for each caller */
     FILE_NAME,
     LINE,
@@ -19,13 +20,43 @@ enum column {
     COLUMNS,
 };
 
+/* The arrays are filled in place, without the GIL, so their further rows have to wait. */
 struct st_python_columns {
-    st_u32s numbers[COLUMNS];
-    st_u64s offsets;
+    size_t count;
+    PyObject *arrays[COLUMNS];
+    void *rows[COLUMNS]; /* their bytes */
+    st_u32s caller_rows[COLUMNS];
+    bool varies[SYMBOL];
     ST_VEC(const char *) strings; /* the first is none */
     struct st_map places;         /* of the strings and the callers, by their addresses */
     bool out_of_memory;
 };
+
+struct st_python_columns *st_python_columns_new(size_t count)
+{
+    struct st_python_columns *self = calloc(1, sizeof *self);
+    if (!self) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    self->count = count;
+    for (enum column column = 0; column < COLUMNS; column++) {
+        size_t size = count * (column == OFFSET ? sizeof(uint64_t) : sizeof(uint32_t));
+        self->arrays[column] = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
+        if (!self->arrays[column]) {
+            st_python_columns_free(self);
+            return NULL;
+        }
+        self->rows[column] = PyByteArray_AsString(self->arrays[column]);
+    }
+    return self;
+}
+
+static uint32_t *cell(struct st_python_columns *self, enum column column, size_t row)
+{
+    return row < self->count ? (uint32_t *)self->rows[column] + row
+                             : &self->caller_rows[column].items[row - self->count];
+}
 
 static uint32_t place_string(struct st_python_columns *self, const char *text)
 {
@@ -40,9 +71,9 @@ static uint32_t place_string(struct st_python_columns *self, const char *text)
 
 static size_t add_row(struct st_python_columns *self)
 {
-    size_t row = self->numbers[CALLER].count;
+    size_t row = self->count + self->caller_rows[CALLER].count;
     for (enum column column = FUNCTION; column < COLUMNS; column++) {
-        self->out_of_memory |= row == UINT32_MAX || !st_vec_push(&self->numbers[column], 0);
+        self->out_of_memory |= row >= UINT32_MAX || !st_vec_push(&self->caller_rows[column], 0);
     }
     return row;
 }
@@ -52,16 +83,16 @@ static void put_frames(struct st_python_columns *self, size_t row,
                        const struct symtrail_frame *frame)
 {
     while (!self->out_of_memory) {
-        self->numbers[FUNCTION].items[row] = place_string(self, frame->function);
-        self->numbers[FILE_NAME].items[row] = place_string(self, frame->file);
-        self->numbers[LINE].items[row] = frame->line;
-        self->numbers[COLUMN].items[row] = frame->column;
+        *cell(self, FUNCTION, row) = place_string(self, frame->function);
+        *cell(self, FILE_NAME, row) = place_string(self, frame->file);
+        *cell(self, LINE, row) = frame->line;
+        *cell(self, COLUMN, row) = frame->column;
 
         frame = frame->caller;
         size_t caller = frame ? st_map_get(&self->places, (uintptr_t)frame) : 0;
         bool is_new = frame && !caller;
         caller = is_new ? add_row(self) : caller;
-        self->numbers[CALLER].items[row] = (uint32_t)caller;
+        *cell(self, CALLER, row) = (uint32_t)caller;
         if (!is_new) {
             return;
         }
@@ -70,38 +101,48 @@ static void put_frames(struct st_python_columns *self, size_t row,
     }
 }
 
+/* Rows that are never written take no memory. */
+static void put_often_same(struct st_python_columns *self, enum column column, size_t row,
+                           const char *text)
+{
+    uint32_t *rows = self->rows[column];
+    uint32_t place = place_string(self, text);
+    if (row > 0 && !self->varies[column]) {
+        if (place == rows[0]) {
+            return;
+        }
+        self->varies[column] = true;
+        for (size_t i = 1; i < row; i++) {
+            rows[i] = rows[0];
+        }
+    }
+    rows[row] = place;
+}
+
 static void put_result(struct st_python_columns *self, size_t row,
                        const struct symtrail_result *result)
 {
-    const char *reason = result->reason ? st_reason_key(result->reason) : NULL;
-    self->numbers[MODULE].items[row] = place_string(self, result->module);
-    self->numbers[BUILD_ID].items[row] = place_string(self, result->build_id);
-    self->numbers[SYMBOL].items[row] = place_string(self, result->symbol);
-    self->numbers[REASON].items[row] = place_string(self, reason);
-    self->offsets.items[row] = result->offset;
+    ((uint64_t *)self->rows[OFFSET])[row] = result->offset;
+    put_often_same(self, MODULE, row, result->module);
+    put_often_same(self, BUILD_ID, row, result->build_id);
+    put_often_same(self, REASON, row, result->reason ? st_reason_key(result->reason) : NULL);
+    *cell(self, SYMBOL, row) = place_string(self, result->symbol);
     put_frames(self, row, &result->frame);
 }
 
-int st_python_columns_fill(const struct st_lookup_batch *batch, struct st_python_columns **out)
+int st_python_columns_fill(struct st_python_columns *self, const struct st_lookup_batch *batch)
 {
     int status = st_batch_prepare(batch);
-    struct st_python_columns *self = *out = calloc(1, sizeof *self);
-    bool ok =
-        self && st_vec_push(&self->strings, NULL) && st_vec_resize(&self->offsets, batch->count);
-    for (enum column column = 0; column < COLUMNS; column++) {
-        ok = ok && st_vec_resize(&self->numbers[column], batch->count);
-    }
-
-    for (size_t first = 0; ok && first < batch->count; first += RESULTS_AT_ONCE) {
+    self->out_of_memory = !st_vec_push(&self->strings, NULL);
+    for (size_t first = 0; !self->out_of_memory && first < batch->count; first += RESULTS_AT_ONCE) {
         struct symtrail_result results[RESULTS_AT_ONCE];
         size_t count = st_min(batch->count - first, RESULTS_AT_ONCE);
         status = st_batch_answer(batch, first, count, results) ?: status;
         for (size_t i = 0; i < count; i++) {
             put_result(self, first + i, &results[i]);
         }
-        ok = !self->out_of_memory;
     }
-    return ok ? status : -ENOMEM;
+    return self->out_of_memory ? -ENOMEM : status;
 }
 
 static PyObject *string_list(const struct st_python_columns *self)
@@ -116,9 +157,21 @@ static PyObject *string_list(const struct st_python_columns *self)
     return list;
 }
 
-static PyObject *bytes_of(const void *items, size_t size)
+static PyObject *finished_array(const struct st_python_columns *self, enum column column)
 {
-    return PyBytes_FromStringAndSize(items, (Py_ssize_t)size);
+    PyObject *array = self->arrays[column];
+    const st_u32s *more = &self->caller_rows[column];
+    bool is_one_row = column >= MODULE && column < SYMBOL && !self->varies[column];
+    size_t count = is_one_row ? st_min(self->count, 1) : self->count + more->count;
+    if (count != self->count &&
+        PyByteArray_Resize(array, (Py_ssize_t)(count * sizeof(uint32_t))) != 0) {
+        return NULL;
+    }
+    if (more->count > 0) {
+        memcpy(PyByteArray_AsString(array) + self->count * sizeof(uint32_t), more->items,
+               more->count * sizeof(uint32_t));
+    }
+    return Py_NewRef(array);
 }
 
 static void set_part(PyObject **tuple, size_t index, PyObject *part)
@@ -128,20 +181,12 @@ static void set_part(PyObject **tuple, size_t index, PyObject *part)
     }
 }
 
-/* Each column is freed as soon as it is copied. */
 PyObject *st_python_columns_take(struct st_python_columns *columns)
 {
-    PyObject *tuple = PyTuple_New(2 + COLUMNS);
+    PyObject *tuple = PyTuple_New(1 + COLUMNS);
     st_map_free(&columns->places);
-    if (tuple) {
-        set_part(&tuple, 1,
-                 bytes_of(columns->offsets.items, columns->offsets.count * sizeof(uint64_t)));
-        st_vec_free(&columns->offsets);
-    }
     for (enum column column = 0; tuple && column < COLUMNS; column++) {
-        st_u32s *numbers = &columns->numbers[column];
-        set_part(&tuple, 2 + column, bytes_of(numbers->items, numbers->count * sizeof(uint32_t)));
-        st_vec_free(numbers);
+        set_part(&tuple, 1 + column, finished_array(columns, column));
     }
     if (tuple) {
         set_part(&tuple, 0, string_list(columns));
@@ -153,9 +198,9 @@ void st_python_columns_free(struct st_python_columns *columns)
 {
     if (columns) {
         for (enum column column = 0; column < COLUMNS; column++) {
-            st_vec_free(&columns->numbers[column]);
+            Py_XDECREF(columns->arrays[column]);
+            st_vec_free(&columns->caller_rows[column]);
         }
-        st_vec_free(&columns->offsets);
         st_vec_free(&columns->strings);
         st_map_free(&columns->places);
         free(columns);

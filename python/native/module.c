@@ -250,10 +250,13 @@ static PyObject *lookup_columns(PyObject *Py_UNUSED(module), PyObject *arguments
         return st_python_fail(EINVAL, strerror(EINVAL));
     }
 
-    struct st_python_columns *columns;
+    struct st_python_columns *columns = st_python_columns_new(batch.count);
+    if (!columns) {
+        return NULL;
+    }
     int status;
     handle.owner->calls++;
-    UNLOCKED(handle.owner, status = st_python_columns_fill(&batch, &columns));
+    UNLOCKED(handle.owner, status = st_python_columns_fill(columns, &batch));
     PyObject *parts = check_status(handle.owner, status) ? st_python_columns_take(columns) : NULL;
     handle.owner->calls--;
     st_python_columns_free(columns);

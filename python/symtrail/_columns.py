@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeVar, overload
 
 from symtrail._native import Frame, Result
@@ -25,14 +26,30 @@ class Columns(Sequence[Result]):
     for the frames that it was inlined into: `caller` is the next such row, or 0.
     """
 
-    def __init__(self, addresses: bytes, strings: list[str | None], *columns: bytes) -> None:
+    def __init__(self, addresses: bytes, strings: list[str | None], *columns: bytearray) -> None:
         self._parts = (addresses, strings, *columns)
         self.strings = strings
         self.address = memoryview(addresses).cast("Q")
-        self.offset = memoryview(columns[0]).cast("Q")
-        numbers = [memoryview(column).cast("I") for column in columns[1:]]
-        self.module, self.build_id, self.symbol, self.reason = numbers[:4]
+        self.offset = memoryview(columns[0]).toreadonly().cast("Q")
+        numbers = [memoryview(column).toreadonly().cast("I") for column in columns[1:]]
+        self._module, self._build_id, self._reason, self.symbol = numbers[:4]
         self.function, self.file, self.line, self.column, self.caller = numbers[4:]
+
+    def _whole(self, column: memoryview) -> memoryview:
+        """A column whose rows are all the same comes with just one."""
+        return memoryview(bytes(column) * len(self)).cast("I") if len(column) == 1 else column
+
+    @cached_property
+    def module(self) -> memoryview:
+        return self._whole(self._module)
+
+    @cached_property
+    def build_id(self) -> memoryview:
+        return self._whole(self._build_id)
+
+    @cached_property
+    def reason(self) -> memoryview:
+        return self._whole(self._reason)
 
     def __reduce__(self) -> tuple[type[Columns], tuple[Any, ...]]:
         return Columns, self._parts

@@ -34,6 +34,9 @@ with symbolizer.open_file(program) as file:
     assert [*columns] == results == [*pickle.loads(pickle.dumps(columns))]
     assert (columns[-1], columns[1:3]) == (results[-1], results[1:3]) and any(columns.caller)
     assert [columns.strings[at] for at in columns.symbol] == [each.symbol for each in results]
+    assert [columns.strings[at] for at in columns.module] == [each.module for each in results]
+    late = file.lookup_columns([addresses[0]] * 3 + [2**60])
+    assert [late.strings[at] for at in late.reason] == [results[0].reason] * 3 + ["outside_file"]
     assert len(file.lookup_columns([])) == 0
     assert file.lookup([]) == [] and file.find_symbol("no such name") is None
     assert file.lookup([file.find_symbol("main")[0]])[0].symbol == "main"
