@@ -26,13 +26,15 @@ PHASES = {
 }
 
 
-def floor(path: Path) -> Command:
-    """A process that inflates the file's .debug_info, or if that is not compressed, only starts."""
+def floors(path: Path, index: Path, count: int) -> dict[str, Command]:
+    """Processes that each do only a part of the work for so many addresses."""
+    if count == 1:
+        return {"start": [SYMTRAIL, "--version"]}
+    parts: dict[str, Command] = {"index": [SYMTRAIL, "symbolize", "-e", index]}
     pattern = r"\.debug_info +\w+ +\w+ (\w+) \w+ \w+ +C "
-    found = re.search(pattern, output(["readelf", "-SW", path]))
-    if not found:
-        return [SYMTRAIL, "--version"]
-    return [BUILD / "bench/inflate", path, str(int(found[1], 16) + CHDR_SIZE)]
+    if found := re.search(pattern, output(["readelf", "-SW", path])):
+        parts["inflate"] = [BUILD / "bench/inflate", path, str(int(found[1], 16) + CHDR_SIZE)]
+    return parts
 
 
 def profile(command: Command, stdin: Path, cpu_ms: float) -> str:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
 from bench import agreement, chart, floors
 from bench.harness import (
@@ -30,6 +31,7 @@ PLACE = 0
 
 COUNTS = (1, 1_000, 100_000)
 PROFILED_FILES = 2  # for each count, those with the smallest lead
+WARM_TURNS = 3  # other tenants of the last cache can double the time of one
 OURS, ONE_JOB = "symtrail", "--jobs 1"
 CRATES = {"gimli": "peer-gimli", "blazesym": "peer-blazesym"}
 PEERS = (*CRATES, "llvm-symbolizer", "GNU addr2line")
@@ -53,10 +55,14 @@ crates, through the drivers in `bench/peers` (release builds with LTO, zlib-rs a
 llvm-symbolizer 19 and GNU addr2line. They use one thread each."""
 
 FLOORS = """\
-This is where the time goes in the cells with the smallest lead. The floor is the time of a process
-that only inflates `.debug_info`, which one thread must do from end to end; for an uncompressed
-file, it is the time of a process that only starts. The shares are of processor time. *Kernel* is
-mostly copying from the page cache, and mapping and unmapping pages."""
+The next table has the lead if a lookup took only the time of its floor. For one address, that is a
+process that only starts. For more, it is one that answers from an index, and so looks up, demangles
+and prints, but parses nothing; or if that takes longer, one that only inflates `.debug_info`, which
+one thread must do from end to end."""
+
+SHARES = """\
+This is where the processor time goes in the cells with the smallest lead. *Kernel* is mostly
+copying from the page cache, and mapping and unmapping pages."""
 
 Cells = dict[tuple[str, int], dict[str, Cost]]
 
@@ -127,23 +133,37 @@ def memory_table(cells: Cells) -> str:
     return table(["Addresses", *CORPUS_NAMES], rows)
 
 
+def leads_at_floor(cells: Cells, name: str) -> list[float]:
+    with TemporaryDirectory() as folder:
+        index = Path(folder, "index")
+        output([SYMTRAIL, "index", corpus(name), "-o", index])
+        leads = []
+        for count in COUNTS:
+            parts = floors.floors(corpus(name), index, count)
+            again = compare({OURS: commands(corpus(name))[OURS], **parts}, addresses(name, count))
+            gain = again[OURS].ms / max(again[part].ms for part in parts)
+            leads.append(lead(cells[name, count], OURS) * gain)
+    return leads
+
+
 def floor_table(cells: Cells) -> str:
+    by_count = zip(*(leads_at_floor(cells, name) for name in CORPUS_NAMES), strict=True)
+    rows = [
+        [f"{count:,}", *map(times, leads), *mean_cells(leads)]
+        for count, leads in zip(COUNTS, by_count, strict=True)
+    ]
+    return table(["Addresses", *CORPUS_NAMES, *MEANS], rows)
+
+
+def share_table(cells: Cells) -> str:
     rows = []
     for count in COUNTS:
         leads = {name: lead(cells[name, count], OURS) for name in CORPUS_NAMES}
         for name in sorted(leads, key=leads.__getitem__)[:PROFILED_FILES]:
-            costs = cells[name, count]
             ours, given = commands(corpus(name))[OURS], addresses(name, count)
-            again = compare({OURS: ours, "floor": floors.floor(corpus(name))}, given)
-            rows.append(
-                [
-                    f"{name}, {count:,}",
-                    times(lead(costs, OURS)),
-                    f"{again['floor'].ms / again[OURS].ms:.0%}",
-                    floors.profile(ours, given, costs[OURS].cpu_ms),
-                ]
-            )
-    return table(["File, addresses", "Lead", "Floor, of our time", "Largest shares"], rows)
+            shares = floors.profile(ours, given, cells[name, count][OURS].cpu_ms)
+            rows.append([f"{name}, {count:,}", times(leads[name]), shares])
+    return table(["File, addresses", "Lead", "Largest shares"], rows)
 
 
 def warm_ns(name: str, mode: str, threads: int) -> float:
@@ -158,7 +178,7 @@ def scaling_table() -> str:
         return many / few
 
     def speed_up(name: str) -> float:
-        turns = [(warm_ns(name, "warm", 1), warm_ns(name, "warm", 2)) for _ in range(3)]
+        turns = [(warm_ns(name, "warm", 1), warm_ns(name, "warm", 2)) for _ in range(WARM_TURNS)]
         return min(one for one, _ in turns) / min(two for _, two in turns)
 
     ratios = {
@@ -176,8 +196,14 @@ def warm_table(mode: str) -> str:
     rows, leads = [], []
     for name in CORPUS_NAMES:
         path, given = corpus(name), addresses(name, COUNTS[-1])
-        ours = warm_ns(name, mode, 1)
-        theirs = [float(output([peer(driver), mode, path], given)) for driver in CRATES.values()]
+        turns = [
+            [
+                warm_ns(name, mode, 1),
+                *(float(output([peer(driver), mode, path], given)) for driver in CRATES.values()),
+            ]
+            for _ in range(WARM_TURNS)
+        ]
+        ours, *theirs = map(min, zip(*turns, strict=True))
         leads.append(min(theirs) / ours)
         rows.append([name, *map(figure, [ours, *theirs]), times(leads[-1])])
     rows += [[name, "", "", "", cell] for name, cell in zip(MEANS, mean_cells(leads), strict=True)]
@@ -213,6 +239,8 @@ def run() -> str:
             lead_table(cells),
             FLOORS,
             floor_table(cells),
+            SHARES,
+            share_table(cells),
             "### Peak memory, as a share of the leanest peer's",
             memory_table(cells),
             "### Milliseconds / CPU milliseconds / peak MiB",
