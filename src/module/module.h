@@ -38,10 +38,11 @@ typedef _Atomic(const struct st_text *) st_text_slot;
 struct st_cu_table {
     _Atomic(const struct st_inline_scope *) *resolved_scopes; /* per scope */
     st_text_slot *paths;                                      /* per file */
-    struct st_table table;
-    st_text_slot *names;         /* per function */
+    struct st_packed_field row_fields[ST_ROW_COLUMNS];
     enum symtrail_reason reason; /* for its addresses that have a scope and a line */
     bool is_sparse;              /* a row with no scope says nothing; see table/sparse.h */
+    struct st_table table;
+    st_text_slot *names; /* per function */
 };
 
 ST_INLINE bool st_is_whole(const struct st_cu_table *cu_table)

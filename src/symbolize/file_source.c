@@ -50,9 +50,9 @@ static void translate(struct symtrail_source *source, const uint64_t *addresses,
     const struct file_source *self = (struct file_source *)source;
     struct st_module *module;
     enum symtrail_reason reason = st_cached_use(self->cached, &module);
+    const char *path = self->cached->name_text->chars;
     for (size_t i = 0; i < count; i++) {
-        queries[i] =
-            (struct st_query){module, addresses[i], self->cached->name_text->chars, reason};
+        queries[i] = (struct st_query){module, addresses[i], path, reason};
     }
     for (size_t i = 0; module && (flags || self->has_section || self->is_object) && i < count;
          i++) {

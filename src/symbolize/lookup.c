@@ -16,7 +16,14 @@ struct lookup_probe {
 
 ST_INLINE uint32_t row_field(const struct lookup_probe *probe, enum st_row_column column)
 {
-    return (uint32_t)st_packed_get(&probe->cu_table->table.rows, probe->row, column);
+    return st_packed_field_get(&probe->cu_table->row_fields[column], probe->row);
+}
+
+/* For what may lie across two cache lines. `start` may be NULL. */
+ST_INLINE void prefetch_bytes(const void *start, size_t size)
+{
+    __builtin_prefetch(start);
+    __builtin_prefetch((const void *)((uintptr_t)start + size - 1));
 }
 
 static enum symtrail_reason why_no_debug_data(const struct st_module *module)
@@ -53,17 +60,21 @@ ST_INLINE bool find_unit(const struct st_query *query, struct lookup_probe *prob
         return !owner.is_unlisted;
     }
 
-    const struct st_cu_table *cu_table =
-        atomic_load_explicit(&owner.units->tables[owner.unit], memory_order_acquire);
-    if (ST_UNLIKELY(!cu_table || !cu_table->resolved_scopes)) {
-        probe->reason = SYMTRAIL_BAD_DEBUG_DATA;
-        return cu_table != NULL;
-    }
-    probe->cu_table = cu_table;
+    probe->cu_table = atomic_load_explicit(&owner.units->tables[owner.unit], memory_order_acquire);
     probe->offset = owner.offset;
-    __builtin_prefetch(&cu_table->table.address_index
-                            .directory[owner.offset >> cu_table->table.address_index.shift]);
-    return true;
+    prefetch_bytes(probe->cu_table, offsetof(struct st_cu_table, table.rows.first_bit));
+    return probe->cu_table != NULL;
+}
+
+ST_INLINE void enter_unit(struct lookup_probe *probe)
+{
+    if (ST_UNLIKELY(!probe->cu_table->resolved_scopes)) {
+        probe->reason = SYMTRAIL_BAD_DEBUG_DATA;
+        probe->cu_table = NULL;
+        return;
+    }
+    const struct st_address_index *index = &probe->cu_table->table.address_index;
+    __builtin_prefetch(&index->directory[probe->offset >> index->shift]);
 }
 
 ST_INLINE void begin_result(const struct st_query *query, struct symtrail_result *result)
@@ -202,10 +213,15 @@ ST_INLINE enum st_block_status answer(const struct st_query *query,
     return answer_slowly(query, probe, result);
 }
 
-/* Stages 2 to 4: each loads what the one before has prefetched. */
+/* Stages 2 to 5: each loads what the one before has prefetched. */
 ST_INLINE void find_scopes(struct lookup_probe *probes, size_t count,
                            const struct st_inline_scope **resolved_scopes)
 {
+    for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
+        if (ST_LIKELY(probe->cu_table)) {
+            enter_unit(probe);
+        }
+    }
     for (struct lookup_probe *probe = probes; probe < probes + count; probe++) {
         if (ST_LIKELY(probe->cu_table)) {
             const struct st_table *table = &probe->cu_table->table;
@@ -227,7 +243,7 @@ ST_INLINE void find_scopes(struct lookup_probe *probes, size_t count,
                                  ? atomic_load_explicit(&cu_table->resolved_scopes[probes[i].scope],
                                                         memory_order_acquire)
                                  : NULL;
-        __builtin_prefetch(resolved_scopes[i]);
+        prefetch_bytes(resolved_scopes[i], sizeof **resolved_scopes);
     }
 }
 

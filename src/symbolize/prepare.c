@@ -39,6 +39,9 @@ static const struct st_cu_table *add_caches(struct st_module *module, const stru
         st_arena_alloc(&module->arena, sizeof *cu_table + count * sizeof(void *));
     if (cu_table) {
         cu_table->table = *table;
+        for (unsigned column = 0; column < ST_ROW_COLUMNS; column++) {
+            cu_table->row_fields[column] = st_packed_field_of(&table->rows, column);
+        }
         cu_table->reason = reason_for(table->lack);
         cu_table->is_sparse = is_sparse;
         cu_table->paths = (void *)(cu_table + 1);

@@ -39,6 +39,25 @@ ST_INLINE uint64_t st_packed_get(const struct st_packed *table, const uint8_t *r
     return (st_load64(record + first / 8, false) >> (first % 8)) & ((1ULL << width) - 1);
 }
 
+/* Where a column of at most 32 bits is, worked out ahead for the hottest loops. */
+struct st_packed_field {
+    uint8_t byte;
+    uint8_t shift;
+    uint32_t mask;
+};
+
+ST_INLINE struct st_packed_field st_packed_field_of(const struct st_packed *table, unsigned column)
+{
+    unsigned first = table->first_bit[column];
+    uint64_t mask = (1ULL << (table->first_bit[column + 1] - first)) - 1;
+    return (struct st_packed_field){(uint8_t)(first / 8), first % 8, (uint32_t)mask};
+}
+
+ST_INLINE uint32_t st_packed_field_get(const struct st_packed_field *field, const uint8_t *record)
+{
+    return (uint32_t)(st_load64(record + field->byte, false) >> field->shift) & field->mask;
+}
+
 /* One value of one record; 0 if there is no such record. */
 ST_INLINE uint64_t st_packed_value(const struct st_packed *table, uint64_t index, unsigned column)
 {
