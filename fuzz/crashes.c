@@ -23,39 +23,46 @@ static void hold_programs(struct symtrail *symbolizer)
     globfree(&paths);
 }
 
-/* It finds the programs that the tests crashed, and none of this machine's libraries. */
-static struct symtrail *symbolizer(void)
+/* It finds the programs that the tests crashed, or none; and none of this machine's libraries. */
+static struct symtrail *symbolizer(bool has_programs)
 {
-    static struct symtrail *kept;
+    static struct symtrail *kept[2];
     struct symtrail_options options = {
         .size = sizeof options,
         .jobs = 1,
-        .symbol_paths = (const char *[]){"crashed", NULL},
+        .symbol_paths = (const char *[]){has_programs ? "crashed" : "empty", NULL},
+        .debug_dirs = (const char *[]){"empty", NULL},
         .sysroot = "empty",
     };
-    if (!kept) {
-        kept = symtrail_new(&options, NULL);
-        hold_programs(kept);
+    if (!kept[has_programs]) {
+        kept[has_programs] = symtrail_new(&options, NULL);
+        if (has_programs) {
+            hold_programs(kept[true]);
+        }
     }
-    return kept;
+    return kept[has_programs];
 }
 
-/* Listing the programs' code takes longer than most inputs, but each name that is sought is kept.
- */
-static struct st_libraries *kept_libraries(void)
+/* Listing the programs' code takes longer than most inputs, but each sought name is kept. */
+static struct st_libraries *kept_libraries(bool has_programs)
 {
-    static struct st_libraries kept;
-    static size_t uses;
+    static struct st_libraries kept[2];
+    static size_t uses[2];
+    struct st_libraries *libraries = &kept[has_programs];
     struct st_error err;
-    if (uses > 0 && uses % INPUTS_PER_LISTING == 0) {
-        st_libraries_free(&kept);
+    if (uses[has_programs]++ % INPUTS_PER_LISTING > 0) {
+        return libraries;
     }
-    if (uses++ % INPUTS_PER_LISTING == 0 && !st_libraries_init(&kept, symbolizer(), NULL, &err)) {
+    if (uses[has_programs] > 1) {
+        st_libraries_free(libraries);
+    }
+    if (!st_libraries_init(libraries, symbolizer(has_programs), NULL, &err)) {
         fuzz_give_up(err.message);
     }
-    return &kept;
+    return libraries;
 }
 
+/* With the programs, most of the time goes to their debug data. So only some inputs get them. */
 static void report(const struct fuzz_input *input, enum st_crash_style style)
 {
     struct st_error err;
@@ -63,7 +70,7 @@ static void report(const struct fuzz_input *input, enum st_crash_style style)
     size_t failure_count;
     struct st_crash_run run = {
         .inputs = &inputs,
-        .libraries = kept_libraries(),
+        .libraries = kept_libraries(input->choice <= ST_CRASH_HTML),
         .wants_locals = true,
         .style = style,
         .sources = &(struct st_source_options){0},
@@ -100,7 +107,7 @@ void fuzz_core(const struct fuzz_input *input)
     struct st_buffer out = {0};
     struct st_analyze_request request = {
         .core = input->path, .symbolizes = true, .registers = ST_REGISTERS_PER_FRAME};
-    st_asys_write_core(symbolizer(), &request, &out, &pid, &err);
+    st_asys_write_core(symbolizer(true), &request, &out, &pid, &err);
     st_buffer_free(&out);
 }
 
@@ -125,8 +132,8 @@ void fuzz_analyze(const struct fuzz_input *input)
     struct st_hints hints;
     struct st_buffer out = {0};
     struct st_analyze_request request = {.mode = input->choice % 2};
-    st_hints_init(&hints, &symbolizer()->settings.warner);
-    if (st_libraries_init(&libraries, symbolizer(), NULL, &err)) {
+    st_hints_init(&hints, &symbolizer(true)->settings.warner);
+    if (st_libraries_init(&libraries, symbolizer(true), NULL, &err)) {
         st_asys_rewrite(&request, &libraries, &hints, input->bytes, &out, &err);
     }
     st_hints_free(&hints);

@@ -6,6 +6,7 @@
  * With FUZZ_BLIND, the inputs follow from the seeds and from -seed alone.
  */
 #include <isa-l/crc.h>
+#include <sanitizer/lsan_interface.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@
 #include "target.h"
 
 #define MOST_WORDS 16
+#define INPUTS_PER_LEAK_SEARCH 20000
 #define MOST_SECONDS 10 /* of processor time for one input; libFuzzer goes by the clock */
 
 static const struct fuzz_target targets[] = {
@@ -30,8 +32,8 @@ static const struct fuzz_target targets[] = {
     {"breakpad", fuzz_breakpad},
     {"index", fuzz_module, ""},
     {"zip", fuzz_archive, ""},
-    {"core", fuzz_core, ""},
-    {"minidump", fuzz_minidump, ""},
+    {"core", fuzz_core, "", "\177ELF"},
+    {"minidump", fuzz_minidump, "", "MDMP\x93\xa7"},
     {"crash-log", fuzz_crash_log},
     {"crash-archive", fuzz_crash_log, ""},
     {"group-rules", fuzz_group_rules},
@@ -41,7 +43,7 @@ static const struct fuzz_target targets[] = {
     {"kernel-lists", fuzz_kernel_lists},
     {"names", fuzz_names},
     {"trace-log", fuzz_trace},
-    {"trace-file", fuzz_trace, ""},
+    {"trace-file", fuzz_trace, "", "\x89symtrc\n"},
     {"diff", fuzz_diff, ""},
     {"check", fuzz_check},
     {"log-pattern", fuzz_log_pattern},
@@ -142,6 +144,10 @@ static void hide_coverage(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    struct st_slice bytes = {(const char *)data, size};
+    if (target->magic && !takes_every_choice && !st_slice_starts(bytes, target->magic)) {
+        return -1; /* it stays out of the corpus */
+    }
     char *copy = calloc(size + ST_SLACK, 1);
     if (!copy || pwrite(STDIN_FILENO, data, size, 0) != (ssize_t)size ||
         ftruncate(STDIN_FILENO, (off_t)size) != 0) {
@@ -158,6 +164,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     free(copy);
+
+    static unsigned count;
+    if (++count % INPUTS_PER_LEAK_SEARCH == 0 && __lsan_do_recoverable_leak_check()) {
+        abort();
+    }
     if (is_blind) {
         hide_coverage();
     }

@@ -20,10 +20,10 @@ from fuzz import fixtures
 from fuzz.seeds import FUZZER, ROOT, SEEDS, WRITTEN, spread
 
 MOST_SEEDS, MOST_BRIEF_SEEDS = 400, 16
-# A search for leaks would run an input again. There is still one at the end.
-BRIEF = ["-seed=1", "-runs=2000", "-use_cmp=0", "-keep_seed=1", "-detect_leaks=0"]
+BRIEF = ["-seed=1", "-runs=2000", "-use_cmp=0", "-keep_seed=1"]
 FLAGS = ["-rss_limit_mb=3072", "-malloc_limit_mb=1024", "-close_fd_mask=3", "-reload=0"]
 FLAGS += ["-entropic=0"]  # with so many edges, its bookkeeping takes a third of the time
+FLAGS += ["-detect_leaks=0"]  # each input that fills a cache would start a search; see main.c
 
 
 def processor_seconds(pid: int) -> float:

@@ -10,6 +10,7 @@ import re
 import struct
 import subprocess
 import tarfile
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -71,6 +72,14 @@ def go_programs() -> Iterator[bytes]:
     count = rb"(?<=[\xf0\xf1\xfa]\xff{3}\0\0[\1\2\4][\4\x08])..(?=\0\0)"
     for program in matching(PROGRAM + rb".*\.gopclntab\0", 2048 * KIB)():
         yield re.sub(count, struct.pack("<H", 100), program, flags=re.DOTALL)
+
+
+def from_elsewhere(seeds: Seeds) -> Seeds:
+    """With paths, also in UTF-16, that lead to no file of this machine."""
+    folders = {"/usr/", "/lib/", "/lib64/", f"{tempfile.gettempdir()}/", f"{Path.home()}/"}
+    spellings = (folder.encode(code) for folder in folders for code in ("utf-8", "utf-16-le"))
+    pattern = re.compile(b"|".join(map(re.escape, sorted(spellings))))
+    return lambda: (pattern.sub(lambda found: found[0].upper(), seed) for seed in seeds())
 
 
 def second_files() -> Iterator[bytes]:
@@ -232,8 +241,8 @@ SEEDS: dict[str, Seeds] = {
     "breakpad": matching(rb".{0,8}MODULE ", 16 * KIB),
     "index": indexes,
     "zip": matching(rb"PK", 256 * KIB),
-    "core": matching(rb"\x7fELF.{12}\x04", 768 * KIB),
-    "minidump": matching(rb"MDMP", 256 * KIB),
+    "core": from_elsewhere(matching(rb"\x7fELF.{12}\x04", 768 * KIB)),
+    "minidump": from_elsewhere(matching(rb"MDMP", 256 * KIB)),
     "crash-log": texts("crash|analyze"),
     "analyze": matching(rb".*(Signal \d+ pid|\[stack\])", 8 * KIB, "crash|analyze"),
     "requests": texts(ASKING),
@@ -242,7 +251,7 @@ SEEDS: dict[str, Seeds] = {
     "names": names,
     "profile-json": matching(rb'\{"type":"profile"', 16 * KIB, "profile"),
     "pprof": matching(rb"\x0a\x04\x08", 16 * KIB, "profile"),
-    "perf-data": matching(rb"PERFILE2", 32 * KIB, "profile"),
+    "perf-data": from_elsewhere(matching(rb"PERFILE2", 32 * KIB, "profile")),
     "trace-log": texts("trace-.*"),
     "trace-file": trace_files,
     "diff": pairs_of_logs,

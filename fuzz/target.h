@@ -23,6 +23,10 @@ struct fuzz_target {
      * the ELF sections to change begin with, between blanks; or "" for any part of the file.
      */
     const char *sections;
+
+    /* Optional. An input that has lost this start would be read as a log, which is another's job.
+     */
+    const char *magic;
 };
 
 /* Runs symtrail in this process, with the words up to NULL. Returns its exit code. */

@@ -8,6 +8,12 @@ if(SYMTRAIL_SANITIZE MATCHES fuzzer)
   target_compile_definitions(fuzzer PRIVATE $<TARGET_PROPERTY:symtrail,COMPILE_DEFINITIONS>)
   target_link_libraries(fuzzer PRIVATE symtrail_tools)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
+  # Tracing comparisons finds the constants that a parser looks for. Elsewhere it only takes time.
+  symtrail_sources(not_parsers base table module symbolize frames rust profile_data print
+    tools/crash/cause tools/crash/group tools/crash/output tools/crash/resolve)
+  set_source_files_properties(${not_parsers} PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 elseif(SYMTRAIL_TESTS)
   # Never built here: it gives the linter their flags.
   add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})

@@ -38,7 +38,11 @@ static struct st_slice copy_plain(struct st_slice line, struct st_buffer *room, 
         return (struct st_slice){line.text, 0};
     }
     while (line.length > 0) {
-        if (mends_spaces && st_scan_literal(&line, "\xc2\xa0")) {
+        uint8_t first = (uint8_t)line.text[0];
+        if (ST_LIKELY(first >= ' ' && first != 0xc2 && first != 0xef)) {
+            *to++ = (char)first;
+            st_scan_drop(&line, 1);
+        } else if (mends_spaces && st_scan_literal(&line, "\xc2\xa0")) {
             *to++ = ' ';
         } else if (!st_scan_colour(&line) && !st_scan_literal(&line, "\xef\xbb\xbf")) {
             *to = line.text[0];
