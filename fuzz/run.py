@@ -43,6 +43,7 @@ def passes(target: str, words: list[str], seconds: int, home: Path, **variables:
     command = [str(FUZZER), *FLAGS, "-print_final_stats=1", f"-artifact_prefix={folder}/", *words]
     variables |= {"FUZZ_TARGET": target, "XDG_CACHE_HOME": str(folder / "cache")}
     variables |= {"UBSAN_OPTIONS": "print_stacktrace=1"}
+    variables |= {"ASAN_OPTIONS": "quarantine_size_mb=32"}  # more than one input frees
     with (folder / "log").open("w") as log:
         environment = {**os.environ, **variables}
         process = subprocess.Popen(command, stderr=log, env=environment, cwd=home)

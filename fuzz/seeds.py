@@ -68,10 +68,12 @@ def indexes() -> Iterator[bytes]:
 
 
 def go_programs() -> Iterator[bytes]:
-    """With only the first 100 of their functions."""
+    """With only the first 100 of their functions, and no DWARF."""
     count = rb"(?<=[\xf0\xf1\xfa]\xff{3}\0\0[\1\2\4][\4\x08])..(?=\0\0)"
     for program in matching(PROGRAM + rb".*\.gopclntab\0", 2048 * KIB)():
-        yield re.sub(count, struct.pack("<H", 100), program, flags=re.DOTALL)
+        yield re.sub(
+            count, struct.pack("<H", 100), program.replace(b"debug_", b"DEBUG_"), flags=re.DOTALL
+        )
 
 
 def from_elsewhere(seeds: Seeds) -> Seeds:

@@ -44,10 +44,12 @@ static enum st_memory_status read_changed(void *context, uint64_t runtime_addr, 
         st_map_put(reading->seen, word, 1);
         (void)st_vec_push(&reading->hung->words, word);
     }
-    for (size_t i = 0; i < reading->change_count * WORD; i++) {
-        uint64_t offset = reading->changes[i / WORD].runtime_addr + i % WORD - runtime_addr;
-        if (offset < size) {
-            ((uint8_t *)to)[offset] = (uint8_t)(reading->changes[i / WORD].value >> i % WORD * 8);
+    for (size_t i = 0; i < reading->change_count; i++) {
+        uint64_t start = reading->changes[i].runtime_addr - runtime_addr;
+        for (size_t byte = 0; start + WORD <= size + WORD && byte < WORD; byte++) {
+            if (start + byte < size) {
+                ((uint8_t *)to)[start + byte] = (uint8_t)(reading->changes[i].value >> byte * 8);
+            }
         }
     }
     return status;

@@ -11,7 +11,8 @@ if(SYMTRAIL_SANITIZE MATCHES fuzzer)
 
   # Tracing comparisons finds the constants that a parser looks for. Elsewhere it only takes time.
   symtrail_sources(not_parsers base table module symbolize frames rust profile_data print
-    tools/crash/cause tools/crash/group tools/crash/output tools/crash/resolve)
+    tools/crash/cause tools/crash/group tools/crash/output tools/crash/resolve
+    tools/async/output tools/async/snapshot unwind)
   set_source_files_properties(${not_parsers} PROPERTIES
     COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 elseif(SYMTRAIL_TESTS)

@@ -29,6 +29,7 @@ struct st_cached {
     /* The rest is private. */
     _Atomic(struct st_module *) module;
     _Atomic uint64_t used_in; /* the last period in which the module was asked for */
+    atomic_bool is_damaged;   /* so a lookup need not try to open it again */
     struct st_cache *cache;
     size_t holders;
     uint64_t released_at;
@@ -68,9 +69,14 @@ ST_INLINE struct st_module *st_cached_module(struct st_cached *entry, struct st_
 ST_INLINE enum symtrail_reason st_cached_use(struct st_cached *entry, struct st_module **module)
 {
     struct st_error err;
-    *module = st_cached_module(entry, &err);
+    bool is_damaged = atomic_load_explicit(&entry->is_damaged, memory_order_relaxed);
+    *module = is_damaged ? NULL : st_cached_module(entry, &err);
     if (ST_LIKELY(*module)) {
         return SYMTRAIL_COMPLETE;
+    }
+    if (is_damaged || err.code == EINVAL) {
+        entry->is_damaged = true;
+        return SYMTRAIL_MODULE_UNREADABLE;
     }
     return err.code == ESTALE ? SYMTRAIL_FILE_CHANGED : st_reason_of_error(&err);
 }

@@ -39,7 +39,9 @@ static void refill(struct st_code_reader *code, uint64_t pc)
 {
     size_t size = ST_CODE_BUFFER_SIZE;
     while (size > 0 && !code->read(code->context, pc, code->buffer, size)) {
-        size = size > 2 * ST_DECODER_REACH ? size / 2 : size - 1;
+        bool is_hopeless =
+            size == ST_CODE_BUFFER_SIZE && !code->read(code->context, pc, code->buffer, 1);
+        size = is_hopeless ? 0 : size > 2 * ST_DECODER_REACH ? size / 2 : size - 1;
     }
     code->buffer_start = pc;
     code->buffer_size = size;

@@ -12,7 +12,8 @@
 #define PAGE 4096
 #define LARGEST_IN_CORE (256 * ST_MIB) /* a wider gap is not one symbol */
 #define LARGEST_LOADED ST_MIB
-#define LEAST_READ 4096         /* symbols, by which a vmlinux is placed and checked */
+#define LEAST_READ 4096 /* symbols, by which a vmlinux is placed and checked */
+#define LINES_OF_A_REAL_LIST 1000
 #define USUAL_CORE_COUNT 400000 /* room that is never touched costs nothing */
 
 struct kallsyms_line {
@@ -139,9 +140,6 @@ static bool has_read_enough(const struct kallsyms_reader *reader)
 
 static bool read_lines(struct kallsyms_reader *reader, struct st_lines *lines, struct st_error *err)
 {
-    if (!reader->request->skips_core && !st_vec_reserve(&reader->out->core, USUAL_CORE_COUNT)) {
-        return st_fail_memory(err);
-    }
     while (!has_read_enough(reader)) {
         struct st_slice text;
         enum st_line_status status = st_lines_next_plain(lines, &text, err);
@@ -154,7 +152,9 @@ static bool read_lines(struct kallsyms_reader *reader, struct st_lines *lines, s
         if (lines->number > ST_KALLSYMS_MOST_LINES) {
             return st_fail_as(err, EFBIG, "more than %d lines", ST_KALLSYMS_MOST_LINES);
         }
-        if (!take_line(reader, text, lines->number)) {
+        bool is_real = lines->number == LINES_OF_A_REAL_LIST && !reader->request->skips_core;
+        if ((is_real && !st_vec_reserve(&reader->out->core, USUAL_CORE_COUNT)) ||
+            !take_line(reader, text, lines->number)) {
             return st_fail_memory(err);
         }
     }
