@@ -17,6 +17,7 @@
 
 struct opened {
     struct symtrail *symbolizer;
+    unsigned choice;
     struct symtrail_source *source;
     struct st_module *module;
     uint64_t addresses[SAMPLES]; /* evenly spread: two in three over the code, and one over data */
@@ -50,7 +51,7 @@ static void with_module(const struct fuzz_input *input, void (*use)(struct opene
 {
     /* Files that are read and not mapped lie on the heap, where ASan sees their ends. */
     struct symtrail_options options = {.size = sizeof options, .jobs = 1, .warn = fuzz_ignore};
-    struct opened opened = {symtrail_new(&options, NULL)};
+    struct opened opened = {symtrail_new(&options, NULL), input->choice};
     struct st_error err;
     opened.source = st_file_source_open(opened.symbolizer, input->path, &err);
     opened.module = opened.source ? st_file_source_module(opened.source) : NULL;
@@ -138,7 +139,7 @@ static bool find_code(void *module, uint64_t runtime_addr, struct st_code_range 
     return runtime_addr < STACK;
 }
 
-/* A stack whose words are by turns addresses in the code and in itself. */
+/* A stack whose words are by turns addresses in the code and in itself. The choice picks starts. */
 static void walk_from_everywhere(struct opened *opened)
 {
     const struct st_elf *elf = opened->module ? opened->module->elf : NULL;
@@ -161,7 +162,7 @@ static void walk_from_everywhere(struct opened *opened)
         stack[i] = i % 3 ? opened->addresses[i] : STACK + word * (i + 6);
         memcpy(bytes + i * word, &(uint64_t){htole64(stack[i])}, word);
     }
-    for (size_t i = 1; i < SAMPLES; i += 3) {
+    for (size_t i = 1 + 3 * (size_t)opened->choice; i < SAMPLES; i += (size_t)3 * FUZZ_CHOICES) {
         struct st_registers registers = {.pc = opened->addresses[i],
                                          .mode = i % 2 & target.arch->mode_bit};
         for (unsigned number = 0; number < ST_REGISTER_COUNT; number++) {

@@ -71,9 +71,8 @@ def go_programs() -> Iterator[bytes]:
     """With only the first 100 of their functions, and no DWARF."""
     count = rb"(?<=[\xf0\xf1\xfa]\xff{3}\0\0[\1\2\4][\4\x08])..(?=\0\0)"
     for program in matching(PROGRAM + rb".*\.gopclntab\0", 2048 * KIB)():
-        yield re.sub(
-            count, struct.pack("<H", 100), program.replace(b"debug_", b"DEBUG_"), flags=re.DOTALL
-        )
+        stripped = program.replace(b"debug_", b"DEBUG_")
+        yield re.sub(count, struct.pack("<H", 100), stripped, flags=re.DOTALL)
 
 
 def from_elsewhere(seeds: Seeds) -> Seeds:
