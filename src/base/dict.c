@@ -36,13 +36,13 @@ static bool has_key(const struct dict_entry *entry, struct st_key key)
     return true;
 }
 
-/* The link that points at the key's entry, or else the NULL that ends the chain. */
-static struct dict_entry **find_link(struct dict_entry **link, struct st_key key)
+/* The key's entry in a chain, or NULL. */
+static struct dict_entry *find_entry(struct dict_entry *entry, struct st_key key)
 {
-    while (*link && !has_key(*link, key)) {
-        link = &(*link)->next;
+    while (entry && !has_key(entry, key)) {
+        entry = entry->next;
     }
-    return link;
+    return entry;
 }
 
 static struct dict_entry *new_entry(struct st_key key, uint64_t value)
@@ -70,7 +70,7 @@ static struct dict_entry *new_entry(struct st_key key, uint64_t value)
 uint64_t st_dict_get(const struct st_dict *dict, struct st_key key)
 {
     struct dict_entry *first = st_map_get_pointer(&dict->chains, hash_key(key));
-    const struct dict_entry *entry = *find_link(&first, key);
+    const struct dict_entry *entry = find_entry(first, key);
     return entry ? entry->value : 0;
 }
 
@@ -78,7 +78,7 @@ bool st_dict_put(struct st_dict *dict, struct st_key key, uint64_t value)
 {
     uint32_t hash = hash_key(key);
     struct dict_entry *first = st_map_get_pointer(&dict->chains, hash);
-    struct dict_entry *entry = *find_link(&first, key);
+    struct dict_entry *entry = find_entry(first, key);
     if (entry) {
         entry->value = value;
         return true;
@@ -92,26 +92,6 @@ bool st_dict_put(struct st_dict *dict, struct st_key key, uint64_t value)
     entry->next = first;
     dict->count++;
     return true;
-}
-
-void st_dict_remove(struct st_dict *dict, struct st_key key)
-{
-    uint32_t hash = hash_key(key);
-    struct dict_entry *first = st_map_get_pointer(&dict->chains, hash);
-    struct dict_entry **link = find_link(&first, key);
-    struct dict_entry *entry = *link;
-    if (!entry) {
-        return;
-    }
-
-    *link = entry->next;
-    free(entry);
-    dict->count--;
-    if (first) {
-        st_map_slot(&dict->chains, hash)->value = (uintptr_t)first;
-    } else {
-        st_map_remove(&dict->chains, hash);
-    }
 }
 
 void st_dict_free(struct st_dict *dict)

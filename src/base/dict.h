@@ -36,7 +36,5 @@ ST_INLINE void *st_dict_get_pointer(const struct st_dict *dict, struct st_key ke
 /* Adds or replaces. False when memory is out. */
 bool st_dict_put(struct st_dict *dict, struct st_key key, uint64_t value);
 
-void st_dict_remove(struct st_dict *dict, struct st_key key);
-
 /* It leaves the map empty. */
 void st_dict_free(struct st_dict *dict);

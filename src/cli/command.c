@@ -71,11 +71,17 @@ bool st_cli_fail(struct st_cli *cli)
     return stop(cli, ST_EXIT_FAILED);
 }
 
+static bool flush(struct st_cli *cli)
+{
+    return st_cli_open_output(cli) && (st_buffer_flush(&cli->out, cli->output.fd, &cli->err) ||
+                                       st_fail_in(&cli->err, "%s", cli->output.name));
+}
+
 bool st_cli_show(struct st_cli *cli, const char *text)
 {
     cli->common.output = NULL;
     st_put(&cli->out, text);
-    return st_cli_flush(cli) && stop(cli, ST_EXIT_DONE);
+    return flush(cli) && stop(cli, ST_EXIT_DONE);
 }
 
 void st_cli_own(struct st_cli *cli, void *object, void (*release)(void *object))
@@ -115,15 +121,9 @@ bool st_cli_open_output(struct st_cli *cli)
     return cli->output.name || st_output_open(&cli->output, cli->common.output, &cli->err);
 }
 
-bool st_cli_flush(struct st_cli *cli)
-{
-    return st_cli_open_output(cli) && (st_buffer_flush(&cli->out, cli->output.fd, &cli->err) ||
-                                       st_fail_in(&cli->err, "%s", cli->output.name));
-}
-
 bool st_cli_finish(struct st_cli *cli)
 {
-    return st_cli_flush(cli) && st_output_finish(&cli->output, &cli->err);
+    return flush(cli) && st_output_finish(&cli->output, &cli->err);
 }
 
 enum st_exit st_cli_run(struct st_cli *cli, bool (*run)(struct st_cli *cli))

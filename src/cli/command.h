@@ -120,8 +120,5 @@ bool st_cli_spares_all(struct st_cli *cli, const char *const *inputs, size_t cou
 /* Opens what -o names, or standard output, unless that is done. */
 bool st_cli_open_output(struct st_cli *cli);
 
-/* Writes cli->out to the output, which it opens if need be. */
-bool st_cli_flush(struct st_cli *cli);
-
-/* Flushes, and puts the output file in its place. Without this, the file never appears. */
+/* Writes cli->out, and puts the output file in its place. Without this, the file never appears. */
 bool st_cli_finish(struct st_cli *cli);

@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "frames/location.h"
+#include "module/enclosing_symbol.h"
 #include "module/symbols_by_name.h"
 
 #define MOST_FUNCTIONS_SEARCHED 64
@@ -116,11 +117,14 @@ uint64_t st_indirect_target(struct st_frame_reader *reader, const struct st_call
 
 static bool has_symbol(const struct st_frame_module *module, uint64_t entry, struct st_slice name)
 {
-    const struct st_symbol_table *table;
-    uint64_t start;
-    const struct st_symbol *symbol = st_symbol_around(module, ST_SPACE_CODE, entry, &table, &start);
-    for (; symbol && start == entry; symbol = st_symbol_next_alias(table, symbol)) {
-        struct st_slice versioned = st_symbol_name(table, symbol);
+    struct st_enclosing_symbol found;
+    uint64_t elf_addr = entry - module->bias;
+    if (!st_find_function_symbol(module->module, elf_addr, &found) || found.start != elf_addr) {
+        return false;
+    }
+    for (const struct st_symbol *symbol = found.symbol; symbol;
+         symbol = st_symbol_next_alias(found.table, symbol)) {
+        struct st_slice versioned = st_symbol_name(found.table, symbol);
         if (st_slice_equal(st_scan_until(&versioned, '@'), name)) {
             return true;
         }

@@ -1,5 +1,6 @@
 #include "frames/reader.h"
 
+#include "module/enclosing_symbol.h"
 #include "symbolize/lookup.h"
 
 struct st_frame_reader *st_frame_reader_new(struct st_address_space *space,
@@ -153,22 +154,6 @@ static struct st_dwarf_function *function_at(struct st_frame_reader *reader,
     return function;
 }
 
-const struct st_symbol *st_symbol_around(const struct st_frame_module *module, enum st_space space,
-                                         uint64_t runtime_addr,
-                                         const struct st_symbol_table **table, uint64_t *start)
-{
-    uint32_t offset;
-    const struct st_layout *layout = st_module_layout(module->module, space);
-    if (!st_layout_find(layout, runtime_addr - module->bias, &offset)) {
-        return NULL;
-    }
-
-    *table = &st_must(st_module_symbols(module->module, space))->table;
-    const struct st_symbol *symbol = st_symbol_table_find(*table, offset);
-    *start = symbol ? runtime_addr - (offset - symbol->start) : 0;
-    return symbol;
-}
-
 struct st_code_scope *st_code_scope_at(struct st_frame_reader *reader, uint64_t lookup_pc)
 {
     struct st_code_scope *scope = st_map_get_pointer(&reader->scopes, lookup_pc);
@@ -183,12 +168,13 @@ struct st_code_scope *st_code_scope_at(struct st_frame_reader *reader, uint64_t 
         return scope;
     }
 
-    const struct st_symbol_table *unused;
-    scope->function = function_at(reader, scope->module, lookup_pc - scope->module->bias);
+    struct st_enclosing_symbol found;
+    uint64_t elf_addr = lookup_pc - scope->module->bias;
+    scope->function = function_at(reader, scope->module, elf_addr);
     if (scope->function) {
         scope->entry = scope->function->entry;
-    } else {
-        st_symbol_around(scope->module, ST_SPACE_CODE, lookup_pc, &unused, &scope->entry);
+    } else if (st_find_function_symbol(scope->module->module, elf_addr, &found)) {
+        scope->entry = found.start + scope->module->bias;
     }
     return scope;
 }

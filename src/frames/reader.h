@@ -109,11 +109,6 @@ void st_put_frame_value(struct st_frame_reader *reader, struct st_rust_value val
 /* The runtime address at which the code of a function's DIE begins, or 0 if it has none. */
 uint64_t st_entry_of(const struct st_frame_module *module, const struct st_die *function);
 
-/* The symbol that has an address, or NULL; and then *table is the one that it is in. */
-const struct st_symbol *st_symbol_around(const struct st_frame_module *module, enum st_space space,
-                                         uint64_t runtime_addr,
-                                         const struct st_symbol_table **table, uint64_t *start);
-
 /* Copies an array to the reader's arena. An empty one becomes NULL. */
 ST_INLINE void *st_frame_reader_keep(struct st_frame_reader *reader, const void *bytes, size_t size)
 {

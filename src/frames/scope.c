@@ -27,13 +27,7 @@ static bool is_wanted(const struct scope_reader *self, const struct st_die *die)
 
 static bool covers(const struct scope_reader *self, const struct st_die *die)
 {
-    const st_address_ranges *ranges = st_rust_ranges(self->module->c_types, die);
-    ST_VEC_EACH (range, ranges) {
-        if (self->elf_addr >= range->start && self->elf_addr < range->end) {
-            return true;
-        }
-    }
-    return false;
+    return st_rust_covers(self->module->c_types, die, self->elf_addr);
 }
 
 /* Link-time optimization may put a function of one language into a unit of another. */

@@ -1,6 +1,7 @@
 /* A frame's variables as text. */
 #include "demangle/demangle.h"
 #include "frames/location.h"
+#include "module/enclosing_symbol.h"
 #include "rust/format.h"
 #include "rust/scopes.h"
 
@@ -47,16 +48,14 @@ static void put_symbol_at(struct st_frame_reader *reader, uint64_t address)
 {
     ST_VEC_EACH (module, &reader->modules) {
         for (enum st_space space = 0; address > (*module)->bias && space < ST_SPACES; space++) {
-            const struct st_symbol_table *table;
-            uint64_t start;
-            const struct st_symbol *symbol =
-                st_symbol_around(*module, space, address, &table, &start);
-            if (!symbol || start != address || (symbol->flags & ST_SYMBOL_UNSIZED)) {
+            struct st_enclosing_symbol found;
+            uint64_t elf_addr = address - (*module)->bias;
+            if (!st_find_enclosing_symbol((*module)->module, space, elf_addr, &found) ||
+                found.start != elf_addr || !found.size) {
                 continue;
             }
 
-            struct st_slice versioned = st_symbol_name(table, symbol);
-            struct st_slice name = st_scan_until(&versioned, '@');
+            struct st_slice name = st_scan_until(&found.name, '@');
             st_put(&reader->text, " <");
             if (!st_demangle(&(*module)->module->settings->demangling, name, &reader->text)) {
                 st_put_bytes(&reader->text, name.text, name.length);

@@ -1,6 +1,7 @@
 #include "rust/functions.h"
 
 #include "base/scan.h"
+#include "module/enclosing_symbol.h"
 #include "rust/function_dies.h"
 #include "rust/machine_code.h"
 #include "rust/merged_polls.h"
@@ -76,16 +77,12 @@ static void note_alias(struct st_function_builder *builder, struct st_function *
 static void note_aliases(struct st_function_builder *builder, struct st_function *function,
                          uint64_t elf_addr)
 {
-    struct st_module *module = builder->out->module;
-    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
-    uint32_t offset;
-    const struct st_symbol *symbol =
-        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
-            ? st_symbol_table_find(&symbols->table, offset)
-            : NULL;
+    struct st_enclosing_symbol found = {0};
     struct st_slice first = {0};
-    for (; symbol; symbol = st_symbol_next_alias(&symbols->table, symbol)) {
-        struct st_slice name = st_symbol_name(&symbols->table, symbol);
+    st_find_function_symbol(builder->out->module, elf_addr, &found);
+    for (const struct st_symbol *symbol = found.symbol; symbol;
+         symbol = st_symbol_next_alias(found.table, symbol)) {
+        struct st_slice name = st_symbol_name(found.table, symbol);
         const char *suffix = name.length ? memmem(name.text, name.length, ".llvm.", 6) : NULL;
         name.length = suffix ? (size_t)(suffix - name.text) : name.length;
         if (!first.text) {

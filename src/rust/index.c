@@ -360,6 +360,17 @@ const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struc
     return &index->ranges;
 }
 
+bool st_rust_covers(struct st_rust_index *index, const struct st_die *die, uint64_t elf_addr)
+{
+    const st_address_ranges *ranges = st_rust_ranges(index, die);
+    ST_VEC_EACH (range, ranges) {
+        if (elf_addr >= range->start && elf_addr < range->end) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const struct st_rust_keyed_die *st_rust_function_before(const struct st_rust_index *index,
                                                         uint64_t elf_addr)
 {

@@ -162,6 +162,9 @@ struct st_declaration st_rust_declared_at(struct st_rust_index *index, const str
 /* A DIE's code, until the next call. It is empty if it cannot be read. */
 const st_address_ranges *st_rust_ranges(struct st_rust_index *index, const struct st_die *die);
 
+/* Whether that has an address. */
+bool st_rust_covers(struct st_rust_index *index, const struct st_die *die, uint64_t elf_addr);
+
 /* The innermost namespace around a DIE, or NULL. */
 const struct st_rust_namespace *st_rust_namespace_of(const struct st_rust_index *index,
                                                      st_die_ref ref);

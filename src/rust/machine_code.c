@@ -7,6 +7,7 @@
 #include "formats/elf/relocate.h"
 #include "formats/elf/sections.h"
 #include "formats/elf/symbols.h"
+#include "module/enclosing_symbol.h"
 
 #define MOST_CASES 65536
 
@@ -180,16 +181,12 @@ static uint64_t slot_content(struct st_machine_code *code, uint64_t slot)
 
 static enum callee_kind examine_callee(struct st_machine_code *code, uint64_t callee)
 {
-    struct st_module_symbols *symbols = st_module_symbols(code->module, ST_SPACE_CODE);
-    uint32_t offset;
-    const struct st_symbol *symbol =
-        symbols && st_layout_find(&code->module->code.layout, callee, &offset)
-            ? st_symbol_table_find(&symbols->table, offset)
-            : NULL;
-    if (!symbol || symbol->start != offset || (symbol->flags & ST_SYMBOL_UNSIZED)) {
+    struct st_enclosing_symbol found;
+    if (!st_find_function_symbol(code->module, callee, &found) || found.start != callee ||
+        !found.size) {
         return RETURNS;
     }
-    struct st_address_range range = {callee, callee + symbol->end - offset};
+    struct st_address_range range = {callee, callee + found.size};
     st_machine_code_decode(code, range, &code->callee);
     if (code->callee.count == 0) {
         return RETURNS;

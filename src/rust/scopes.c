@@ -154,13 +154,7 @@ void st_rust_inlined_drops(struct st_rust_index *index, const struct st_rust_cal
 
 static bool covers(struct scope_builder *self, const struct st_die *die)
 {
-    const st_address_ranges *ranges = st_rust_ranges(self->index, die);
-    ST_VEC_EACH (range, ranges) {
-        if (self->elf_addr >= range->start && self->elf_addr < range->end) {
-            return true;
-        }
-    }
-    return false;
+    return st_rust_covers(self->index, die, self->elf_addr);
 }
 
 static void add_variable(struct scope_builder *self, const struct st_die *die,

@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 #include "formats/elf/sections.h"
 #include "module/elf_module.h"
+#include "module/enclosing_symbol.h"
 #include "symbolize/result.h"
 
 #define MOST_PROBES 1024 /* after this many, a list costs less than a search for each result */
@@ -28,13 +29,9 @@ void st_aliases_free(struct st_aliases *aliases)
 /* Whether the byte's symbol has aliases. */
 static bool is_shared(struct st_module *module, uint64_t elf_addr)
 {
-    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
-    uint32_t offset;
-    const struct st_symbol *symbol =
-        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
-            ? st_symbol_table_find(&symbols->table, offset)
-            : NULL;
-    return symbol && st_symbol_next_alias(&symbols->table, symbol);
+    struct st_enclosing_symbol found;
+    return st_find_function_symbol(module, elf_addr, &found) &&
+           st_symbol_next_alias(found.table, found.symbol);
 }
 
 /* The linkers that can fold functions leave their mark, unless .comment was stripped. */

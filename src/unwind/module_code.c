@@ -1,26 +1,11 @@
 #include "unwind/module_code.h"
 
 #include "base/scan.h"
+#include "module/enclosing_symbol.h"
 #include "unwind/table.h"
 
 /* Instructions that one row may cost. A row mostly takes a few hundred. */
 #define DECODING_BUDGET 60000
-
-static const struct st_symbol *symbol_at(struct st_module *module, uint64_t elf_addr,
-                                         uint64_t *start, struct st_slice *name)
-{
-    uint32_t offset;
-    const struct st_module_symbols *symbols =
-        st_layout_find(&module->code.layout, elf_addr, &offset)
-            ? st_module_symbols(module, ST_SPACE_CODE)
-            : NULL;
-    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
-    if (symbol) {
-        *start = elf_addr - (offset - symbol->start);
-        *name = st_symbol_name(&symbols->table, symbol);
-    }
-    return symbol;
-}
 
 static bool contains(struct st_slice name, const char *part)
 {
@@ -57,13 +42,12 @@ static bool never_returns(void *module, uint64_t callee)
         "__cxa_throw_bad_array_new_length",
         "_ZSt9terminatev",
     };
-    uint64_t start;
-    struct st_slice rest;
-    if (!symbol_at(module, callee, &start, &rest) || start != callee) {
+    struct st_enclosing_symbol found;
+    if (!st_find_function_symbol(module, callee, &found) || found.start != callee) {
         return false;
     }
 
-    struct st_slice name = st_scan_until(&rest, '@');
+    struct st_slice name = st_scan_until(&found.name, '@');
     for (size_t i = 0; i < ST_COUNT(names); i++) {
         if (st_slice_is(name, names[i])) {
             return true;
@@ -97,11 +81,11 @@ struct st_code_query st_module_code_query(struct st_module *module, uint64_t pc,
         .entry_point = elf ? st_arch_code_addr(elf->arch, elf->entry) : 0,
         .seeks_entry = true,
     };
-    struct st_slice name;
-    const struct st_symbol *symbol = symbol_at(module, lookup_pc, &query.function, &name);
-    if (symbol) {
-        query.function_size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
-        query.is_fragment = contains(name, ".cold") || contains(name, ".__part.");
+    struct st_enclosing_symbol found;
+    if (st_find_function_symbol(module, lookup_pc, &found)) {
+        query.function = found.start;
+        query.function_size = found.size;
+        query.is_fragment = contains(found.name, ".cold") || contains(found.name, ".__part.");
     }
     return query;
 }

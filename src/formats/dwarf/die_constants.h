@@ -25,10 +25,8 @@ enum {
     DW_TAG_rvalue_reference_type = 0x42,
     DW_TAG_atomic_type = 0x47,
     DW_TAG_call_site = 0x48,
-    DW_TAG_call_site_parameter = 0x49,
     DW_TAG_GNU_formal_parameter_pack = 0x4108,
     DW_TAG_GNU_call_site = 0x4109,
-    DW_TAG_GNU_call_site_parameter = 0x410a,
 };
 
 enum {
@@ -75,7 +73,6 @@ enum {
     DW_ATE_float = 0x04,
     DW_ATE_signed = 0x05,
     DW_ATE_signed_char = 0x06,
-    DW_ATE_unsigned = 0x07,
     DW_ATE_unsigned_char = 0x08,
     DW_ATE_UTF = 0x10,
     DW_CC_nocall = 0x03,
@@ -99,8 +96,6 @@ enum {
 enum {
     DW_OP_addr = 0x03,
     DW_OP_deref = 0x06,
-    DW_OP_const1u = 0x08,
-    DW_OP_consts = 0x11,
     DW_OP_dup = 0x12,
     DW_OP_rot = 0x17,
     DW_OP_div = 0x1b,
@@ -142,7 +137,6 @@ enum {
 };
 
 enum {
-    DW_LLE_end_of_list = 0x00,
     DW_LLE_base_addressx = 0x01,
     DW_LLE_startx_endx = 0x02,
     DW_LLE_startx_length = 0x03,

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/scan.h"
+#include "module/enclosing_symbol.h"
 #include "rust/machine_code.h"
 #include "rust/names.h"
 #include "rust/origin.h"
@@ -110,15 +111,10 @@ bool st_has_untyped_tasks(struct st_rust_index *index)
 static struct st_address_range code_named(struct st_module *module, uint64_t elf_addr,
                                           const char *part)
 {
-    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
-    uint32_t offset;
-    const struct st_symbol *symbol =
-        symbols && st_layout_find(&module->code.layout, elf_addr, &offset)
-            ? st_symbol_table_find(&symbols->table, offset)
-            : NULL;
-    bool is_found = symbol && symbol->start == offset &&
-                    st_rust_mentions(st_symbol_name(&symbols->table, symbol), part);
-    return (struct st_address_range){elf_addr, elf_addr + (is_found ? symbol->end - offset : 0)};
+    struct st_enclosing_symbol found;
+    bool is_found = st_find_function_symbol(module, elf_addr, &found) && found.start == elf_addr &&
+                    st_rust_mentions(found.name, part);
+    return (struct st_address_range){elf_addr, elf_addr + (is_found ? found.size : 0)};
 }
 
 /*

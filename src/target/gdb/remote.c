@@ -420,17 +420,6 @@ bool st_gdb_write_registers(struct st_gdb *gdb, const void *block, size_t size)
     return st_gdb_order(gdb, with_hex(gdb, block, size));
 }
 
-bool st_gdb_write_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t value)
-{
-    uint8_t bytes[sizeof value];
-    st_store64_le(bytes, value);
-    st_buffer_clear(&gdb->request);
-    st_put_char(&gdb->request, 'P');
-    st_put_hex(&gdb->request, which->number, 1);
-    st_put_char(&gdb->request, '=');
-    return st_gdb_order(gdb, with_hex(gdb, bytes, st_min(which->size, sizeof bytes)));
-}
-
 enum st_memory_status st_gdb_read(struct st_gdb *gdb, uint64_t address, void *to, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -450,29 +439,6 @@ enum st_memory_status st_gdb_read(struct st_gdb *gdb, uint64_t address, void *to
             return ST_MEMORY_CUT_OFF;
         }
         done += got;
-    }
-    return ST_MEMORY_READ;
-}
-
-enum st_memory_status st_gdb_write(struct st_gdb *gdb, uint64_t address, const void *from,
-                                   size_t size)
-{
-    for (size_t done = 0; done < size; done += gdb->piece_size) {
-        struct st_slice reply;
-        size_t piece = st_min(size - done, gdb->piece_size);
-        st_buffer_clear(&gdb->request);
-        st_put_format(&gdb->request, "M%" PRIx64 ",%zx:", address + done, piece);
-        const char *request = with_hex(gdb, (const uint8_t *)from + done, piece);
-        if (!st_gdb_ask(gdb, request, &reply)) {
-            return ST_MEMORY_CUT_OFF;
-        }
-        if (is_refusal(reply)) {
-            return ST_MEMORY_UNMAPPED;
-        }
-        if (!st_slice_is(reply, "OK")) {
-            st_gdb_link_refuse(&gdb->link, request, reply);
-            return ST_MEMORY_CUT_OFF;
-        }
     }
     return ST_MEMORY_READ;
 }

@@ -84,12 +84,9 @@ bool st_gdb_read_registers(struct st_gdb *gdb, void *block, size_t size,
 bool st_gdb_write_registers(struct st_gdb *gdb, const void *block, size_t size);
 
 bool st_gdb_read_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t *value);
-bool st_gdb_write_register(struct st_gdb *gdb, const struct st_gdb_register *which, uint64_t value);
 
 /* Of any size. A refusal is ST_MEMORY_UNMAPPED and does no harm; a failure is ST_MEMORY_CUT_OFF. */
 enum st_memory_status st_gdb_read(struct st_gdb *gdb, uint64_t address, void *to, size_t size);
-enum st_memory_status st_gdb_write(struct st_gdb *gdb, uint64_t address, const void *from,
-                                   size_t size);
 
 /* Whether addresses can be physical, as in QEMU's system mode; and makes them so, or virtual. */
 bool st_gdb_has_physical(const struct st_gdb *gdb);

@@ -337,12 +337,6 @@ bool st_session_image_at(struct st_session *session, const struct st_hart *hart,
     return found.program;
 }
 
-const char *st_session_program_of(struct st_session *session, const struct st_hart *hart)
-{
-    struct st_session_image image;
-    return st_session_image_at(session, hart, &image) ? image.path : NULL;
-}
-
 /* What a snapshot has found, if the hart has not run since; or NULL. */
 static const struct st_served_thread *served_by(const struct st_session *session,
                                                 const struct st_hart *hart)

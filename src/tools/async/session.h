@@ -77,9 +77,6 @@ void st_session_placements(const struct st_session *session, st_session_images *
 bool st_session_image_at(struct st_session *session, const struct st_hart *hart,
                          struct st_session_image *image);
 
-/* The path of that, or NULL. */
-const char *st_session_program_of(struct st_session *session, const struct st_hart *hart);
-
 /*
  * Appends the programs in the hart's address space, that with the pc first. For a hart in the
  * kernel, those of its process follow: by its page tables, or by a snapshot at this stop.

@@ -1,6 +1,7 @@
 #include "tools/profile/frames.h"
 
 #include "base/must.h"
+#include "module/enclosing_symbol.h"
 #include "tools/profile/live_memory.h"
 #include "unwind/function.h"
 #include "unwind/table.h"
@@ -68,14 +69,10 @@ static enum st_memory_status read_past_copy(void *context, uint64_t runtime_addr
 static bool is_in_symbol(struct sample_walk *self, uint64_t pc, const char *name)
 {
     struct st_code_range code;
-    uint32_t offset;
-    if (!find_code(self, pc, &code) || !code.module ||
-        !st_layout_find(&code.module->code.layout, pc - code.bias, &offset)) {
-        return false;
-    }
-    const struct st_module_symbols *symbols = st_module_symbols(code.module, ST_SPACE_CODE);
-    const struct st_symbol *symbol = symbols ? st_symbol_table_find(&symbols->table, offset) : NULL;
-    return symbol && st_slice_is(st_symbol_name(&symbols->table, symbol), name);
+    struct st_enclosing_symbol found;
+    return find_code(self, pc, &code) && code.module &&
+           st_find_function_symbol(code.module, pc - code.bias, &found) &&
+           st_slice_is(found.name, name);
 }
 
 /* A C library without frame pointers ends a sound chain just short of the root. */

@@ -21,8 +21,8 @@ static void put_variables(struct st_json *json, const char *key, const struct st
     st_json_end_array(json);
 }
 
-void st_json_variable_keys(struct st_json *json, const struct st_crash *crash,
-                           const struct st_crash_frame *frame)
+static void put_variable_keys(struct st_json *json, const struct st_crash *crash,
+                              const struct st_crash_frame *frame)
 {
     if (frame->has_variables) {
         put_variables(json, "arguments", frame, true);
@@ -32,7 +32,7 @@ void st_json_variable_keys(struct st_json *json, const struct st_crash *crash,
     }
 }
 
-void st_json_wait_key(struct st_json *json, const struct st_crash_wait *wait)
+static void put_wait_key(struct st_json *json, const struct st_crash_wait *wait)
 {
     if (!wait->kind) {
         return;
@@ -69,7 +69,7 @@ static void put_frame_keys(struct st_json *json, const struct st_crash *crash,
     if (frame->is_tail_call) {
         st_json_bool(json, "tail_call", true);
     }
-    st_json_variable_keys(json, crash, frame);
+    put_variable_keys(json, crash, frame);
 }
 
 static void put_thread(struct st_json *json, const struct st_crash *crash,
@@ -81,7 +81,7 @@ static void put_thread(struct st_json *json, const struct st_crash *crash,
     st_json_bool(json, "crashed", thread->crashed);
     st_json_string_if_known(json, "role", thread->role);
     st_json_string_if_known(json, "note", thread->note);
-    st_json_wait_key(json, &thread->waits_for);
+    put_wait_key(json, &thread->waits_for);
 
     st_json_array(json, "stack");
     for (size_t i = 0; i < thread->frame_count; i++) {

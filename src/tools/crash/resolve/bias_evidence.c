@@ -76,7 +76,7 @@ static struct st_call call_before(const struct st_elf *elf, uint64_t *return_add
 
 /* The function that a frame is in. A symbol without a size says nothing of a stripped file. */
 static bool function_at(struct st_module *module, uint64_t elf_addr,
-                        struct st_function_symbol *function)
+                        struct st_enclosing_symbol *function)
 {
     return st_find_function_symbol(module, elf_addr, function) &&
            (function->size > 0 || module->has_all_symbols);
@@ -88,8 +88,8 @@ enum reach {
     REACH_SURE,
 };
 
-static bool is_stub_of(const struct st_function_symbol *stub,
-                       const struct st_function_symbol *callee)
+static bool is_stub_of(const struct st_enclosing_symbol *stub,
+                       const struct st_enclosing_symbol *callee)
 {
     struct st_slice stub_name = stub->name;
     struct st_slice callee_name = callee->name;
@@ -98,10 +98,10 @@ static bool is_stub_of(const struct st_function_symbol *stub,
 
 /* Whether a call of `start` gets to `callee`: at once, through a stub, or by tail calls. */
 static enum reach reach_of(struct st_module *module, uint64_t start,
-                           const struct st_function_symbol *callee, unsigned jumps_left)
+                           const struct st_enclosing_symbol *callee, unsigned jumps_left)
 {
     const struct st_arch *arch = module->elf->arch;
-    struct st_function_symbol called;
+    struct st_enclosing_symbol called;
     uint64_t address = st_arch_code_addr(arch, start);
     if (address - callee->start < st_max(callee->size, 1)) {
         return REACH_SURE;
@@ -141,7 +141,7 @@ static enum reach reach_of(struct st_module *module, uint64_t start,
 bool st_call_may_lead_to(struct st_module *module, uint64_t return_addr, uint64_t pc)
 {
     uint64_t target;
-    struct st_function_symbol callee;
+    struct st_enclosing_symbol callee;
     if (st_elf_call_before(module->elf, return_addr, &target) == ST_CALL_UNKNOWN) {
         return true;
     }
@@ -163,7 +163,7 @@ static double link_bits(uint64_t return_addr, uint64_t callee, uint64_t size)
 static bool is_retpoline(struct st_module *module, uint64_t target)
 {
     static const char *const marks[] = {"__x86_indirect_thunk", "__llvm_retpoline", NULL};
-    struct st_function_symbol called;
+    struct st_enclosing_symbol called;
     return st_find_function_symbol(module, target, &called) && st_find_any(called.name, marks);
 }
 
@@ -177,13 +177,13 @@ static void weigh_link(struct weighing *self, size_t index, uint64_t target)
 
     uint64_t inner = elf_addr_of(self, index - 1);
     uint64_t ignored;
-    struct st_function_symbol callee;
+    struct st_enclosing_symbol callee;
     bool is_return = st_elf_call_before(self->file->elf, inner, &ignored) > ST_CALL_NONE;
     enum reach reach = REACH_MAYBE;
     if (target && function_at(self->module, inner - is_return, &callee)) {
         reach = reach_of(self->module, target, &callee, MOST_TAIL_CALLS);
     } else if (target && inner - target < LARGEST_UNSIZED) {
-        callee = (struct st_function_symbol){target, 2 * (inner - target)};
+        callee = (struct st_enclosing_symbol){target, 2 * (inner - target)};
         reach = REACH_SURE;
     }
 
@@ -198,7 +198,7 @@ static void weigh_link(struct weighing *self, size_t index, uint64_t target)
 
 static bool may_be_function(const struct weighing *self, uint64_t target)
 {
-    struct st_function_symbol function;
+    struct st_enclosing_symbol function;
     target = st_arch_code_addr(self->file->elf->arch, target);
     return is_in_code(self->file, target) &&
            !(self->module && st_find_function_symbol(self->module, target, &function) &&
@@ -254,7 +254,7 @@ static struct st_slice identifier_of(struct st_slice name)
 static void weigh_name(struct weighing *self, size_t index, uint64_t elf_addr)
 {
     struct st_slice identifier = identifier_of(self->stack->frames[index].name);
-    struct st_function_symbol function;
+    struct st_enclosing_symbol function;
     if (self->module && identifier.length >= 3 && function_at(self->module, elf_addr, &function)) {
         self->evidence->bits +=
             st_find_slice(function.name, identifier) ? NAME_BITS : OTHER_NAME_BITS;
@@ -286,7 +286,7 @@ static bool may_be_exact(const struct weighing *self, size_t index)
 static bool may_be_instruction(const struct weighing *self, uint64_t elf_addr)
 {
     const struct st_elf *elf = self->file->elf;
-    struct st_function_symbol function;
+    struct st_enclosing_symbol function;
     if (!self->module || !elf->arch->decode || elf->arch->mode_bit ||
         !function_at(self->module, elf_addr, &function) ||
         elf_addr - function.start > LONGEST_DECODED) {

@@ -11,23 +11,6 @@
 
 #define PAGE_MASK 0xfff
 
-bool st_find_function_symbol(struct st_module *module, uint64_t elf_addr,
-                             struct st_function_symbol *enclosing)
-{
-    uint32_t offset;
-    const struct st_module_symbols *symbols = st_module_symbols(module, ST_SPACE_CODE);
-    if (!symbols || !st_layout_find(&module->code.layout, elf_addr, &offset)) {
-        return false;
-    }
-    const struct st_symbol *symbol = st_symbol_table_find(&symbols->table, offset);
-    if (symbol) {
-        enclosing->start = elf_addr - (offset - symbol->start);
-        enclosing->size = symbol->flags & ST_SYMBOL_UNSIZED ? 0 : symbol->end - symbol->start;
-        enclosing->name = st_symbol_name(&symbols->table, symbol);
-    }
-    return symbol;
-}
-
 uint64_t st_raw_frame_unmoved(const struct st_raw_frame *raw)
 {
     return raw->is_moved ? st_elf_addr_after_call(raw->module->elf, raw->elf_addr) : raw->elf_addr;

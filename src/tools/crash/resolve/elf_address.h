@@ -1,7 +1,7 @@
 /* Finding a raw frame's ELF address in one module. */
 #pragma once
 
-#include "module/module.h"
+#include "module/enclosing_symbol.h"
 #include "tools/crash/resolve/load_bias.h"
 
 enum st_raw_frame_outcome st_locate_raw_frame_anew(struct st_parsed_crash *parsed, size_t index,
@@ -23,16 +23,6 @@ ST_INLINE bool st_raw_frame_follows_call(const struct st_raw_frame *raw)
 
 /* A located frame's address as it was on the stack, before it was moved for the log. */
 uint64_t st_raw_frame_unmoved(const struct st_raw_frame *raw);
-
-/* The code symbol that names an address. */
-struct st_function_symbol {
-    uint64_t start;
-    uint64_t size; /* 0 if it has none */
-    struct st_slice name;
-};
-
-bool st_find_function_symbol(struct st_module *module, uint64_t elf_addr,
-                             struct st_function_symbol *enclosing);
 
 /* Whether a function with the frame's logged name holds its elf_addr. */
 enum st_raw_frame_outcome st_match_logged_name(const struct st_raw_frame *raw);

@@ -136,7 +136,7 @@ static struct preceding_call call_before(struct st_parsed_crash *parsed, size_t 
     }
 
     uint64_t target;
-    struct st_function_symbol enclosing;
+    struct st_enclosing_symbol enclosing;
     call.kind = st_elf_call_before(module->elf, st_raw_frame_unmoved(raw), &target);
     if (call.kind == ST_CALL_DIRECT && st_find_function_symbol(module, target, &enclosing)) {
         call.callee = enclosing.name;
@@ -195,7 +195,7 @@ static bool may_be_handler(struct st_parsed_crash *parsed, size_t index)
 {
     const struct st_raw_frame *raw = &parsed->raw_frames.items[index];
     const struct st_crash_file *file = raw->file;
-    struct st_function_symbol enclosing = {.name = st_text_slice(raw->symbol)};
+    struct st_enclosing_symbol enclosing = {.name = st_text_slice(raw->symbol)};
     if (!raw->symbol && located_frame(parsed, index, module_of(raw))) {
         st_find_function_symbol(file->module, raw->elf_addr - raw->is_return, &enclosing);
     }
@@ -287,7 +287,7 @@ static bool is_trampoline(struct st_parsed_crash *parsed, size_t index)
     }
 
     /* A debug file or an index has no code, but it has the trampoline's name. */
-    struct st_function_symbol enclosing;
+    struct st_enclosing_symbol enclosing;
     if (located && module->has_all_symbols &&
         st_find_function_symbol(module, st_raw_frame_unmoved(raw), &enclosing)) {
         return enclosing.start == st_raw_frame_unmoved(raw) &&

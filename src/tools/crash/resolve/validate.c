@@ -97,7 +97,7 @@ static void check_symbol(struct validation *validation, const struct st_raw_fram
 /* The frame is given as an address, and the text also says which function that is in. */
 static void check_name(struct validation *validation, const struct st_raw_frame *raw)
 {
-    struct st_function_symbol enclosing;
+    struct st_enclosing_symbol enclosing;
     if (!raw->symbol || raw->is_symbol_loose || validation->names++ >= MOST_NAMES_CHECKED ||
         !st_find_function_symbol(validation->module, raw->elf_addr - raw->is_return, &enclosing) ||
         enclosing.size == 0) {
@@ -127,7 +127,7 @@ static void check_name(struct validation *validation, const struct st_raw_frame 
  */
 static bool is_made_up(struct st_module *module, uint64_t elf_addr)
 {
-    struct st_function_symbol enclosing;
+    struct st_enclosing_symbol enclosing;
     return (st_find_function_symbol(module, elf_addr, &enclosing) &&
             (enclosing.start == elf_addr || st_find(enclosing.name, "context"))) ||
            st_elf_section_named(module->elf, ".go.buildinfo") ||
@@ -155,7 +155,7 @@ static bool is_repeated(const struct st_parsed_crash *parsed, size_t index)
 }
 
 static bool has_frame_in(const struct validation *validation, size_t index,
-                         const struct st_function_symbol *function)
+                         const struct st_enclosing_symbol *function)
 {
     const struct st_raw_frame *raw = &validation->parsed->raw_frames.items[index];
     for (unsigned steps = 0; steps < MOST_CALLEES_SEEN && raw->previous; steps++) {
@@ -175,8 +175,8 @@ static bool has_frame_in(const struct validation *validation, size_t index,
  * functions of one shape change places, their return addresses still follow calls.
  */
 static bool is_unproven(const struct validation *validation, const struct st_raw_frame *callee,
-                        const struct st_function_symbol *seen,
-                        const struct st_function_symbol *called)
+                        const struct st_enclosing_symbol *seen,
+                        const struct st_enclosing_symbol *called)
 {
     const struct st_elf *elf = validation->module->elf;
     uint64_t elf_addr = st_raw_frame_unmoved(callee);
@@ -200,8 +200,8 @@ static void check_callee(struct validation *validation, size_t index, uint64_t t
     struct st_module *module = validation->module;
     const struct st_raw_frame *raw = &validation->parsed->raw_frames.items[index];
     const struct st_raw_frame *callee = raw - 1;
-    struct st_function_symbol seen;
-    struct st_function_symbol called;
+    struct st_enclosing_symbol seen;
+    struct st_enclosing_symbol called;
     if (!raw->has_callee || callee->file != raw->file ||
         st_locate_raw_frame(validation->parsed, index - 1, module) != ST_RAW_LOCATED ||
         !st_find_function_symbol(module, callee->elf_addr, &seen) || seen.start == target ||
