@@ -79,6 +79,15 @@ def test_a_socket_that_is_awaited_in_both_directions(build):
     assert halves == [("receive", False), ("send", False)]
 
 
+def test_a_thread_with_a_sender_is_named_once():
+    """Each of the frames that start a thread has a copy of its closure."""
+    with running("stuck", "fed_by_thread", build=["debug"]) as child:
+        (wait,) = waits_in(roots_by_name(snapshot("--pid", child.pid))["fed_by_thread"])
+    (holder,) = wait["holders"]
+    assert re.fullmatch(r"(stuck::\S+ on )?thread \d+ .*", holder["name"])
+    assert holder["count"] == 1
+
+
 def sockets_of(pid):
     """By descriptor: the local address, and the peer's if there is one."""
     lines = run(need("ss"), "-Hantup").stdout.splitlines()

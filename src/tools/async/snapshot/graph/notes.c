@@ -25,6 +25,20 @@ static bool is_of_node(const struct st_snapshot *snapshot, const struct st_holde
              snapshot->frames.items[holder->frame].node == holder->node));
 }
 
+/* NULL for no frame, and for the standard library's, such as those that start every thread. */
+static const char *telling_name(struct st_snapshot *snapshot, uint32_t frame)
+{
+    if (frame == ST_NONE) {
+        return NULL;
+    }
+    st_name_frames(snapshot, frame, frame + 1);
+    struct st_slice name = st_slice_of(snapshot->frames.items[frame].name);
+    st_scan_literal(&name, "<");
+    bool is_standard = st_slice_starts(name, "std::") || st_slice_starts(name, "core::") ||
+                       st_slice_starts(name, "alloc::");
+    return is_standard ? NULL : snapshot->frames.items[frame].name;
+}
+
 /* It uses the snapshot's text. */
 const char *st_holder_name(struct st_snapshot *snapshot, const struct st_holder *holder)
 {
@@ -38,11 +52,7 @@ const char *st_holder_name(struct st_snapshot *snapshot, const struct st_holder 
     uint32_t frame =
         holder->thread == ST_NONE ? snapshot->nodes.items[holder->node].frame : holder->frame;
     uint32_t thread = frame == ST_NONE ? holder->thread : snapshot->frames.items[frame].thread;
-    const char *name = NULL;
-    if (frame != ST_NONE) {
-        st_name_frames(snapshot, frame, frame + 1);
-        name = snapshot->frames.items[frame].name;
-    }
+    const char *name = telling_name(snapshot, frame);
     st_rust_put_plain(&snapshot->text, st_slice_of(name));
     st_put_format(&snapshot->text, "%s%s", name ? " on " : "", st_thread_name(snapshot, thread));
     return st_snapshot_text(snapshot);
@@ -63,17 +73,40 @@ static void add_name(struct st_wait_holders *holders, const char *name)
     }
 }
 
+/*
+ * A channel's end lies in each frame that has passed it on, so a thread is named once. This maps
+ * each to its holder, which has a telling name if any has.
+ */
+static void choose_for_threads(struct st_wait_graph *self, const struct st_resource *resource,
+                               struct st_map *chosen)
+{
+    ST_EACH_HOLDER (holder, self, resource) {
+        const struct st_holder *known = st_map_get_pointer(chosen, holder->thread);
+        if (holder->kind == ST_HOLDER_CLAIM && holder->thread != ST_NONE &&
+            !is_of_node(self->snapshot, holder) &&
+            (!known || !telling_name(self->snapshot, known->frame))) {
+            st_must(st_map_put(chosen, holder->thread, (uintptr_t)holder));
+        }
+    }
+}
+
 static const struct st_wait_holders *list_holders(struct st_wait_graph *self,
                                                   const struct st_resource *resource)
 {
     struct st_wait_holders holders = {.is_certain = resource->has_known_holders &&
                                                     (resource->is_doubted || !resource->claim)};
     bool has_permits = resource->wait->kind != ST_WAIT_CHANNEL;
+    ST_CLEANUP(st_map_free) struct st_map chosen = {0};
+    if (!has_permits) {
+        choose_for_threads(self, resource, &chosen);
+    }
     ST_EACH_HOLDER (holder, self, resource) {
+        const struct st_holder *for_thread =
+            is_of_node(self->snapshot, holder) ? NULL : st_map_get_pointer(&chosen, holder->thread);
         if (holder->kind == ST_HOLDER_UNSEEN && (holder->thread == ST_NONE || !has_permits)) {
             holders.has_unseen = true;
         } else if (holder->kind != ST_HOLDER_IN_LINE && holder->kind != ST_HOLDER_OWNER &&
-                   !st_is_repeated(self, holder) &&
+                   (for_thread ? for_thread == holder : !st_is_repeated(self, holder)) &&
                    (holder->kind != ST_HOLDER_GRANT || has_permits)) {
             add_name(&holders, st_holder_name(self->snapshot, holder));
         }

@@ -538,6 +538,17 @@ async fn leaves() {
     pending::<()>().await;
 }
 
+fn feeder(sender: mpsc::Sender<u8>) {
+    thread::sleep(LONG);
+    black_box(&sender);
+}
+
+async fn fed_by_thread() {
+    let (sender, mut receiver) = mpsc::channel(1);
+    thread::spawn(move || feeder(sender));
+    receiver.recv().await;
+}
+
 async fn play(scene: &str) {
     match scene {
         "futurelock" => futurelock().await,
@@ -578,6 +589,7 @@ async fn play(scene: &str) {
         "shutdown_blocking" => drop(start_job().await),
         "inner_shutdown" => inner_shutdown().await,
         "slow_call" => spawn(slow_call()).await.unwrap(),
+        "fed_by_thread" => spawn(fed_by_thread()).await.unwrap(),
         "leaves" => leaves().await,
         _ => panic!("no such scene"),
     }
