@@ -203,7 +203,7 @@ def warm_table(mode: str) -> str:
             ]
             for _ in range(WARM_TURNS)
         ]
-        ours, *theirs = map(min, zip(*turns, strict=True))
+        ours, *theirs = (min(turn[i] for turn in turns) for i in range(1 + len(CRATES)))
         leads.append(min(theirs) / ours)
         rows.append([name, *map(figure, [ours, *theirs]), times(leads[-1])])
     rows += [[name, "", "", "", cell] for name, cell in zip(MEANS, mean_cells(leads), strict=True)]

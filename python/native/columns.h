@@ -11,7 +11,7 @@ struct st_python_columns;
 struct st_python_columns *st_python_columns_new(size_t count);
 
 /* Looks the batch up. It needs no GIL, and returns as symtrail_lookup does. */
-int st_python_columns_fill(struct st_python_columns *columns, const struct st_lookup_batch *batch);
+int st_python_columns_fill(struct st_python_columns *self, const struct st_lookup_batch *batch);
 
 /*
  * A tuple of the strings and then each column, as a bytearray; or NULL with an exception. The

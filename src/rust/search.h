@@ -4,7 +4,7 @@
 #include "base/sort.h"
 #include "rust/index.h"
 
-/* How a unit lists them. The half of a path is enough to pass nearly all others. */
+/* How a unit lists them. Half of a path is enough to pass nearly all others. */
 ST_INLINE uint64_t st_rust_listed(uint64_t path, uint32_t offset_in_unit)
 {
     return st_sort_item((uint32_t)path, offset_in_unit);

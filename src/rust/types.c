@@ -159,8 +159,7 @@ static void describe(struct st_rust_type *type, const struct st_die *die)
     }
 }
 
-/* Each unit repeats the hundreds of types behind a String or a socket, and one unit's are enough.
- */
+/* Each unit repeats the hundreds of types behind a socket or a timer; one copy is enough. */
 static struct st_rust_type *first_copy(struct st_rust_type *type, st_die_ref die)
 {
     struct st_rust_index *index = type->index;
