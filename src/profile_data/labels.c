@@ -96,10 +96,10 @@ static bool is_c_library(struct st_slice module, struct st_slice name)
     return found;
 }
 
-/* For code without debug data, such as most of Rust's standard library. */
+/* For code with no source line: most of Rust's standard library, and what rustc generates. */
 static bool has_library_name(struct st_slice name)
 {
-    static const char *const paths[] = {"std::", "core::", "alloc::", "__rustc::"};
+    static const char *const paths[] = {"std::", "core::", "alloc::", "__rustc::", "__rust_"};
     bool found = st_slice_ends(name, "@plt");
     st_scan_literal(&name, "<");
     for (size_t i = 0; !found && i < ST_COUNT(paths); i++) {
@@ -108,7 +108,8 @@ static bool has_library_name(struct st_slice name)
     return found;
 }
 
-static bool is_library(struct st_slice module, struct st_slice file, struct st_slice name)
+static bool is_library(struct st_slice module, const struct symtrail_frame *frame,
+                       struct st_slice name)
 {
     static const char *const roots[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/", "/rustc/",
                                         "/rust/deps/"};
@@ -116,7 +117,8 @@ static bool is_library(struct st_slice module, struct st_slice file, struct st_s
         "/include/c++/",   "/registry/src/", "/git/checkouts/", "/library/core/", "/library/std/",
         "/library/alloc/", "/pkg/mod/",      "/src/runtime/",   "/sysdeps/",      "/nptl/"};
 
-    bool found = is_shared_library(module) || (!file.length && has_library_name(name));
+    struct st_slice file = st_slice_of(frame->file);
+    bool found = is_shared_library(module) || (!frame->line && has_library_name(name));
     for (size_t i = 0; !found && i < ST_COUNT(roots); i++) {
         found = st_slice_starts(file, roots[i]);
     }
@@ -138,8 +140,7 @@ static void add_location(struct label_builder *builder, const struct st_profile_
             .module = module,
             .file = frame->file,
             .line = frame->line,
-            .is_library = location->is_kernel || is_of_c ||
-                          is_library(module, st_slice_of(frame->file), name),
+            .is_library = location->is_kernel || is_of_c || is_library(module, frame, name),
             .is_c_library = is_of_c,
             .is_shared = is_shared_library(module),
             .is_mark = location->is_mark,

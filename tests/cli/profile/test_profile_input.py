@@ -114,10 +114,10 @@ PYTHON = ["libpython3.so _PyEval_EvalFrameDefault", "libpython3.so time_sleep"]
 
 
 def summary_of_wait(stored, frames, state="blocked", tid=7):
-    """Each frame, outermost first, is a file and a function."""
+    """Each frame, outermost first, is a file, a function and maybe a source file."""
     records = [{"type": "profile", "unit": "samples", "wall": True, "period_ns": 10**9}]
-    for number, (module, name) in enumerate(each.split() for each in frames):
-        named = {"module": module, "frames": [{"function": name}]}
+    for number, (module, *frame) in enumerate(each.split() for each in frames):
+        named = {"module": module, "frames": [dict(zip(("function", "file"), frame, strict=False))]}
         records.append({"type": "location", "id": number, **named})
     ids = list(range(len(frames)))[::-1]
     wait = {"count": 1, "state": state, "pid": 7, "tid": tid, "locations": ids}
@@ -144,7 +144,8 @@ def test_a_wait_goes_by_the_call_that_blocked(stored, frames, place):
 
 
 def test_start_code_and_the_standard_library_are_not_the_users(stored):
-    frames = [*START, "app my::std::run", "app <alloc::vec::Vec<u8>>::reserve", "app memcpy@plt"]
+    frames = [*START, "app __rust_try app.7bbff480-cgu.03", "app my::std::run"]
+    frames += ["app <alloc::vec::Vec<u8>>::reserve", "app memcpy@plt"]
     own = summary_of_wait(stored, frames).split("Your functions")[1].split("\n\n")[0]
     assert re.findall(r"%  (\S+)  in app", own) == ["my::std::run"]
 
