@@ -102,7 +102,7 @@ def traces(folder: Path, scale: int) -> Iterator[Job]:
 @contextmanager
 def tasks(_: Path, scale: int) -> Iterator[Job]:
     ways = ["--each --unfold", "--locals", "--filter sleep", "--format html"]
-    with async_tree.sleeping_tasks(5000 * scale) as pid:
+    with async_tree.running(async_tree.SLEEPERS, str(5000 * scale)) as pid:
         yield Job(5000 * scale, commands([f"async tree {way}" for way in ways], "--pid", pid))
 
 
